@@ -1,0 +1,52 @@
+"""Stream the examples of any source under a schema."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from loglinear.io.batch import Batch
+from loglinear.io.schema import READABLE, Schema
+from loglinear.io.sequences import read_conll, read_conllu, read_crfsuite
+from loglinear.io.source import Source
+from loglinear.io.svmlight import read_svmlight
+from loglinear.io.tables import read_table
+from loglinear.io.texts import read_fasttext, read_folder
+
+
+def batches(
+    source: Source, schema: Schema, *, labelled: bool = True, labels: Collection[str] = ()
+) -> Iterator[Batch]:
+    """The examples of one source in order, a batch for each block of the file.
+
+    With `labelled`, an example without its gold label is an error. Without it, the model's
+    `labels` tell whether a CRFsuite line starts with a label or with an attribute.
+    """
+    if source.format not in READABLE[schema.kind]:
+        raise source.error(
+            None,
+            f"the model cannot take the {source.format} format; "
+            f"it reads {', '.join(READABLE[schema.kind])} (see --format)",
+        )
+    match source.format:
+        case "svmlight":
+            return read_svmlight(source, schema, labelled)
+        case "conll":
+            return read_conll(source, schema, labelled)
+        case "conllu":
+            return read_conllu(source, schema, labelled)
+        case "crfsuite":
+            return read_crfsuite(source, labelled, labels)
+        case "fasttext":
+            return read_fasttext(source, labelled)
+        case "folder":
+            return read_folder(source, labelled)
+        case _:
+            return read_table(source, schema, labelled)
+
+
+def examples(
+    sources: Iterable[Source], schema: Schema, *, labelled: bool = True
+) -> Iterator[tuple[Any, Any]]:
+    """Each (x, y) of several sources in turn, holding one batch at a time."""
+    for source in sources:
+        for batch in batches(source, schema, labelled=labelled):
+            yield from zip(batch.x, batch.y, strict=True)

@@ -1,0 +1,108 @@
+"""What a model takes from a file: the record that reads later files like the first."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from loglinear.io.errors import listed
+
+_TABLES = ("csv", "tsv", "jsonl")
+READABLE = {
+    "text": (*_TABLES, "fasttext", "folder"),
+    "fields": _TABLES,
+    "candidates": _TABLES,
+    "matrix": ("svmlight", *_TABLES),
+    "tokens": ("conll", "conllu"),
+    "columns": ("conll", "conllu"),
+    "features": ("crfsuite",),
+}
+_NAME_LISTS = ("text", "numbers", "categories", "ignored")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The shape of a model's input, and the columns that it comes from.
+
+    kind        x is                                      needs
+    text        a string
+    fields      a dict of column name to str or float     text, numbers or categories
+    candidates  a list of such dicts; y is an index       the same, and group
+    matrix      a row of a matrix                         width
+    tokens      a list of words
+    columns     a list of lists of strings                width
+    features    a list of lists of (name, value)
+
+    With `sparse`, a JSON object may leave out fields, and svmlight indices past `width` are
+    dropped as unseen features; without it both are errors. `format` is the training file's.
+    """
+
+    kind: str
+    label: str | None = None
+    text: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()
+    group: str | None = None
+    candidate: str | None = None
+    width: int | None = None
+    sparse: bool = False
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in READABLE:
+            raise ValueError(f"a schema's kind is one of {', '.join(READABLE)}, not {self.kind!r}")
+        for role in _NAME_LISTS:
+            names = getattr(self, role)
+            if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+                raise ValueError(f"a schema's {role} is a list of column names, not {names!r}")
+            object.__setattr__(self, role, tuple(names))
+        for name in (self.label, self.group, self.candidate, self.format):
+            if not isinstance(name, str | None):
+                raise ValueError(f"a name in a schema is a string, not {name!r}")
+        needs_width = self.kind == "columns" or self.width is not None
+        if needs_width and not (isinstance(self.width, int) and self.width > 0):
+            raise ValueError(f"a schema's width is a positive integer, not {self.width!r}")
+        if self.kind in ("fields", "candidates") and not self.features:
+            raise ValueError(f"a schema of {self.kind} needs text, numbers or categories")
+        if self.kind == "candidates" and self.group is None:
+            raise ValueError("a schema of candidates needs a group")
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names of the columns that x is made of."""
+        return self.text + self.numbers + self.categories
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether each example is a sequence, with a label at every position."""
+        return self.kind in ("tokens", "columns", "features")
+
+    def describe(self) -> str:
+        """One line that says how each column is used."""
+        roles = {"label": self.label, "group": self.group, "candidate": self.candidate}
+        parts = [f"{role}: {listed([name])}" for role, name in roles.items() if name]
+        parts += [
+            f"{role}: {listed(names)}" for role in _NAME_LISTS if (names := getattr(self, role))
+        ]
+        if not self.features:
+            shapes = {
+                "text": "one text for each example",
+                "matrix": "numbered features",
+                "tokens": "sequences of words",
+                "columns": f"sequences of tokens with {self.width} column(s) besides the label",
+                "features": "sequences of named features",
+            }
+            parts.append(shapes[self.kind])
+        return "; ".join(parts)
+
+    def to_json(self) -> dict[str, Any]:
+        """The schema as a value for `json.dumps`."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, value: Mapping[str, Any]) -> "Schema":
+        """The inverse of `to_json`. Anything else raises ValueError."""
+        try:
+            return cls(**value)
+        except TypeError as error:
+            raise ValueError(f"not a schema: {error}") from None

@@ -1,0 +1,136 @@
+"""Turn a file, or standard input, into numbered blocks of whole lines."""
+
+import codecs
+import copy
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from itertools import tee
+from pathlib import Path
+
+from loglinear.io.errors import DataError
+
+FORMATS = ("csv", "tsv", "jsonl", "svmlight", "conll", "conllu", "crfsuite", "fasttext", "folder")
+MAX_LINE = 64 * 2**20  # characters in a line, or in a row that spans lines
+BLOCK = 2**18  # bytes read at a time
+
+_EXTENSIONS = {f".{name}": name for name in FORMATS if name != "folder"} | {
+    ".tab": "tsv",
+    ".json": "jsonl",
+    ".ndjson": "jsonl",
+    ".svm": "svmlight",
+    ".libsvm": "svmlight",
+    ".ft": "fasttext",
+}
+
+Block = tuple[int, str]  # the number of its first line, and lines that each end with "\n"
+
+
+class Source:
+    """Where data is and how it is written. It holds no open file, so it can go to a worker.
+
+    The format is `format` if given, else the extension's, else `fallback` (such as the format
+    that a model was trained on). The path "-" is standard input, which can be read only once.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        encoding: str = "utf-8",
+        fallback: str | None = None,
+    ) -> None:
+        self.path, self.encoding = os.fspath(path), encoding
+        self.name = "standard input" if self.path == "-" else self.path
+        self.format = self._choose_format(format, fallback)
+        try:
+            "".encode(encoding)
+        except (LookupError, UnicodeError):
+            raise self.error(None, f"--encoding {encoding} is not a known encoding") from None
+        self._piped = self._decode() if self.path == "-" else None
+
+    def error(self, line: int | None, cause: str) -> DataError:
+        """An error at a line of this source."""
+        return DataError(self.name, line, cause)
+
+    def preview(self) -> "Source":
+        """A copy whose head can be read without using up standard input."""
+        twin = copy.copy(self)
+        if self._piped is not None:
+            self._piped, twin._piped = tee(self._piped)
+        return twin
+
+    def blocks(self) -> Iterator[Block]:
+        """The text in blocks of whole lines, with every kind of line end as "\\n"."""
+        if self.path != "-":
+            return self._decode()
+        piped, self._piped = self._piped, None
+        if piped is None:
+            raise self.error(None, "it can be read only once; save the data to a file")
+        return piped
+
+    def lines(self) -> Iterator[list[tuple[int, str]]]:
+        """For each block, the number and text of its lines that are not blank."""
+        for first, text in self.blocks():
+            if lines := [pair for pair in enumerate(text.split("\n"), first) if pair[1].strip()]:
+                yield lines
+
+    def _choose_format(self, given: str | None, fallback: str | None) -> str:
+        if self.path != "-" and not os.path.exists(self.path):
+            raise self.error(None, "there is no such file or folder")
+        if self.path != "-" and os.path.isdir(self.path):
+            return "folder"
+        extension = Path(self.path.lower().removesuffix(".gz")).suffix
+        name = given or _EXTENSIONS.get(extension) or fallback
+        if name not in FORMATS or name == "folder":
+            cause = f"{given!r} is not a file format" if given else "the name gives no format"
+            raise self.error(None, f"{cause}; pass --format with one of {', '.join(FORMATS[:-1])}")
+        return name
+
+    def _bytes(self) -> Iterator[bytes]:
+        try:
+            if self.path == "-":
+                # read1 returns what has arrived, so answers follow a slow pipe line by line.
+                yield from iter(lambda: sys.stdin.buffer.read1(BLOCK), b"")  # type: ignore[union-attr]
+            else:
+                opener = gzip.open if self.path.lower().endswith(".gz") else open
+                with opener(self.path, "rb") as file:
+                    yield from iter(lambda: file.read(BLOCK), b"")
+        except (OSError, EOFError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise self.error(None, f"cannot be read: {cause}") from None
+        yield b""
+
+    def _decode(self) -> Iterator[Block]:
+        decoder = io.IncrementalNewlineDecoder(
+            codecs.getincrementaldecoder(self.encoding)(), translate=True
+        )
+        wrong_encoding = (
+            f"this is not {self.encoding} text; name the file's encoding with --encoding "
+            "(such as latin-1, cp1252 or utf-16)"
+        )
+        line, rest = 1, ""
+        for data in self._bytes():
+            try:
+                text = decoder.decode(data, final=not data)
+            except UnicodeDecodeError as error:
+                before = error.object[: error.start].decode(self.encoding, "replace")
+                line += io.StringIO(before, newline=None).read().count("\n")
+                raise self.error(line, wrong_encoding) from None
+            except UnicodeError:
+                raise self.error(line, wrong_encoding) from None
+            if line == 1 and not rest:
+                text = text.removeprefix("\ufeff")
+                if "\0" in text[:4]:  # UTF-16 and binary files can be valid UTF-8
+                    raise self.error(line, wrong_encoding)
+            if len(rest) + len(text.partition("\n")[0]) > MAX_LINE:
+                raise self.error(line, f"the line is over the limit of {MAX_LINE:,} characters")
+            if end := text.rfind("\n") + 1:
+                yield line, rest + text[:end]
+                line, rest = line + text.count("\n"), ""
+            rest += text[end:]
+        if rest:
+            yield line, rest + "\n"

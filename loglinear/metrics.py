@@ -1,0 +1,159 @@
+"""Scores of predictions against gold labels, and plain-text tables of them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from loglinear.escaping import printable
+
+# L and U are BILOU's names for E and S.
+_OPENS, _CLOSES, _INSIDE = frozenset("BSU"), frozenset("ELSU"), frozenset("BIESLU")
+
+
+class Score(NamedTuple):
+    """How many items of a class were found rightly, were predicted, and are in the gold."""
+
+    correct: int
+    predicted: int
+    support: int
+
+    @property
+    def precision(self) -> float:
+        """The share of the predicted items that are right; 0 if there are none."""
+        return self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        """The share of the gold items that were found; 0 if there are none."""
+        return self.correct / max(self.support, 1)
+
+    @property
+    def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
+        return 2 * self.correct / max(self.predicted + self.support, 1)
+
+
+def accuracy(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
+    """The share of predictions that equal their gold label."""
+    return overall(class_scores(gold, predicted)).recall
+
+
+def class_scores(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> dict[Any, Score]:
+    """The score of each label that is in the gold or the predictions."""
+    counts = confusions(gold, predicted)
+    correct = Counter({truth: n for (truth, guess), n in counts.items() if truth == guess})
+    return _scores(correct, Counter(predicted), Counter(gold))
+
+
+def macro_f1(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
+    """The mean F1 of the labels that are in the gold or the predictions."""
+    scores = class_scores(gold, predicted)
+    return sum(score.f1 for score in scores.values()) / len(scores)
+
+
+def overall(scores: Mapping[Any, Score]) -> Score:
+    """The score of all classes together: the micro average."""
+    return Score(*(sum(score[i] for score in scores.values()) for i in range(3)))
+
+
+def confusions(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> Counter[tuple[Any, Any]]:
+    """How often each (gold, predicted) pair occurs, right answers included."""
+    _check_lengths(gold, predicted, "labels")
+    if len(gold) == 0:
+        raise ValueError("there are no examples to score")
+    return Counter(zip(gold, predicted, strict=True))
+
+
+def commonest_confusions(
+    gold: Sequence[Hashable], predicted: Sequence[Hashable], n: int = 10
+) -> list[tuple[Any, Any, int]]:
+    """The n commonest mistakes, as (gold, predicted, count)."""
+    ranked = confusions(gold, predicted).most_common()
+    return [(truth, guess, count) for (truth, guess), count in ranked if truth != guess][:n]
+
+
+def are_chunk_tags(labels: Iterable[Hashable]) -> bool:
+    """Whether a tag set marks chunks: BIO, IOB1, BIOES or BILOU, with or without types."""
+    tags = set(labels)
+    inside = tags - {"O"}
+    if not all(isinstance(tag, str) and tag.partition("-")[0] in _INSIDE for tag in inside):
+        return False
+    # Bare letters such as {"S", "L"} are more likely classes than the ends of chunks.
+    return any("-" in str(tag) for tag in inside) or {"B", "I"} <= inside
+
+
+def chunks(tags: Sequence[str]) -> list[tuple[str, int, int]]:
+    """The (type, start, stop) of each chunk, by conlleval's rules: a stray I-X opens one."""
+    found: list[tuple[str, int, int]] = []
+    open_type = None
+    for t, tag in enumerate(tags):
+        prefix, _, kind = tag.partition("-")
+        if prefix not in _INSIDE:
+            open_type = None
+            continue
+        start = found.pop()[1] if kind == open_type and prefix not in _OPENS else t
+        found.append((kind, start, t + 1))
+        open_type = None if prefix in _CLOSES else kind
+    return found
+
+
+def chunk_scores(
+    gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]
+) -> dict[str, Score]:
+    """The score of each chunk type over sequences of tags; `overall` gives conlleval's total."""
+    _check_lengths(gold, predicted, "sequences")
+    correct, guessed, support = Counter[str](), Counter[str](), Counter[str]()
+    for i, (gold_tags, predicted_tags) in enumerate(zip(gold, predicted, strict=True)):
+        _check_lengths(gold_tags, predicted_tags, f"tags in sequence {i}")
+        truths, guesses = set(chunks(gold_tags)), set(chunks(predicted_tags))
+        correct.update(kind for kind, _, _ in truths & guesses)
+        guessed.update(kind for kind, _, _ in guesses)
+        support.update(kind for kind, _, _ in truths)
+    return _scores(correct, guessed, support)
+
+
+def score_table(scores: Mapping[Any, Score], heading: str = "label") -> str:
+    """A row of precision, recall, F1 and support for each class, then one for all together."""
+    rows = [
+        (name, f"{score.precision:.4f}", f"{score.recall:.4f}", f"{score.f1:.4f}", score.support)
+        for name, score in [*scores.items(), ("(overall)", overall(scores))]
+    ]
+    return _table([(heading, "precision", "recall", "f1", "support"), *rows], left=1)
+
+
+def confusion_table(mistakes: Iterable[tuple[Any, Any, int]]) -> str:
+    """A row for each mistake from `commonest_confusions`."""
+    return _table([("gold", "predicted", "count"), *mistakes], left=2)
+
+
+def _check_lengths(gold: Sequence[Any], predicted: Sequence[Any], what: str) -> None:
+    if len(gold) != len(predicted):
+        raise ValueError(f"there are {len(gold)} gold and {len(predicted)} predicted {what}")
+
+
+def _scores(
+    correct: Counter[Any], predicted: Counter[Any], support: Counter[Any]
+) -> dict[Any, Score]:
+    labels = list(support | predicted)
+    try:
+        labels = sorted(labels)
+    except TypeError:
+        labels.sort(key=str)
+    return {label: Score(correct[label], predicted[label], support[label]) for label in labels}
+
+
+def _table(rows: Sequence[Sequence[object]], left: int) -> str:
+    """Aligned columns, the first `left` of them flush left."""
+    columns = []
+    for i, column in enumerate(zip(*rows, strict=True)):
+        cells = [printable(str(cell)) for cell in column]
+        width = max(map(_display_width, cells))
+        padded = [(cell, " " * (width - _display_width(cell))) for cell in cells]
+        columns.append([cell + gap if i < left else gap + cell for cell, gap in padded])
+    return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+
+
+def _display_width(text: str) -> int:
+    spacing = [char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf")]
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
