@@ -1,6 +1,7 @@
-"""Read the cells of a table's column as numbers."""
+"""Read the cells of a table's column as numbers or as categories."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,13 @@ from loglinear.io.errors import quoted
 from loglinear.io.source import Source
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "null", "NULL"})
+
+
+def categories(cells: list[str]) -> list[str]:
+    """The cells with their accents composed, so that names which look the same are equal."""
+    if "".join(cells).isascii():
+        return cells
+    return [unicodedata.normalize("NFC", cell) for cell in cells]
 
 
 def number(cell: str) -> float:

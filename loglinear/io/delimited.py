@@ -73,7 +73,7 @@ class Delimited:
                 yield lines, columns
 
     def _guess_separator(self) -> str:
-        line = re.sub(r'"[^"]*"', "", self._text[self._at :].partition("\n")[0])
+        line = re.sub(r'"[^"]*"', "cell", self._text[self._at :].partition("\n")[0])
         if self.source.format == "tsv":
             return "\t" if "\t" in line else max("\t,;", key=line.count)
         return "\t" if "\t" in line.strip() else max(",;", key=line.count)
@@ -90,19 +90,13 @@ class Delimited:
         self._at = to
 
     def _regular_block(self, dtype: np.dtype[Any]) -> Chunk | None:
-        """The text in hand, if it has one full row on each line and only finite numbers."""
-        text, edge = self._text, re.escape(self.separator) + r'\n"'
-        if '"' in text:
-            tidy = re.match(rf'(?:[^"]*(?<![^{edge}])"[^"\n]*"(?![^{edge}]))*', text)
-            if not tidy or text.find('"', tidy.end()) >= 0:
-                return None
-        if ' "' in text and re.search(rf'(?m)(?:^|[{re.escape(self.separator)}]) +"', text):
+        """The text in hand, if its rows are all full and its numbers all finite."""
+        if not (rows := self._tidy_rows()):
             return None
-        if not (lines := text.rstrip("\n").split("\n"))[0]:
-            return None
+        starts, texts = rows
         try:
             table = np.loadtxt(
-                lines, dtype, comments=None, delimiter=self.separator, quotechar='"', ndmin=1
+                texts, dtype, comments=None, delimiter=self.separator, quotechar='"', ndmin=1
             )
         except ValueError:
             return None
@@ -116,11 +110,31 @@ class Delimited:
                 if not np.isfinite(columns[name]).all():
                     return None
         may_have_blank_rows = all(isinstance(c, list) and not all(c) for c in columns.values())
-        if len(table) != len(lines) or may_have_blank_rows:
+        if len(table) != len(texts) or may_have_blank_rows:
             return None
-        first = self._line
-        self._advance(len(text))
-        return range(first, first + len(lines)), columns
+        self._advance(len(self._text))
+        return starts, columns
+
+    def _tidy_rows(self) -> tuple[Sequence[int], list[str]] | None:
+        """The line and text of each row in hand, if quotes only ever enclose whole cells."""
+        if not (text := self._text.rstrip("\n")):
+            return None
+        if '"' not in text:
+            texts = text.split("\n")
+            return range(self._line, self._line + len(texts)), texts
+        data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+        quotes, ends = np.flatnonzero(data == ord('"')), np.flatnonzero(data == ord("\n"))
+        outside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
+        if len(quotes) % 2 or not np.isin(outside, list(f'{self.separator}\n"'.encode())).all():
+            return None
+        breaks = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
+        if len(breaks) < len(ends) and (self.separator == "\t" or 2 * len(breaks) < len(ends)):
+            return None  # the quotes may be strays, or the cells are long and _row is faster
+        texts = text.split("\n")
+        for row in np.flatnonzero(np.diff(breaks) > 1)[::-1]:
+            span = slice(breaks[row], breaks[row + 1])
+            texts[span] = ["\n".join(texts[span])]
+        return (breaks[:-1] + self._line).tolist(), texts
 
     def _any_block(self, wanted: dict[str, str]) -> Chunk:
         lines, rows, stop = [], list[list[str]](), len(self._text)
@@ -132,7 +146,7 @@ class Delimited:
                 continue
             if len(row) != self._width:
                 if len(row) < self._width or any(map(str.strip, row[self._width :])):
-                    raise self.source.error(line, self._ragged(len(row), first=not rows))
+                    raise self.source.error(line, self._ragged(len(row), line))
                 del row[self._width :]
             lines.append(line)
             rows.append(row)
@@ -144,12 +158,13 @@ class Delimited:
                     columns[name] = cells.numbers(self.source, name, columns[name], lines)
         return lines, columns
 
-    def _ragged(self, width: int, first: bool) -> str:
+    def _ragged(self, width: int, line: int) -> str:
         cause = f"the row has {width} cell(s), but line {self.line} has {self._width}; "
         if width < self._width:
             return cause + "add the missing cells, or remove the row"
         fix = f"put quotes round values that hold {self.separator!r}, such as decimal commas"
-        return cause + (f"remove any title above the header, or {fix}" if first else fix)
+        near_top = line <= self.line + 10
+        return cause + (f"remove any title above the header, or {fix}" if near_top else fix)
 
     def _row(self) -> list[str]:
         """The cells of the next row, which may span lines."""

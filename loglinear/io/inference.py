@@ -11,6 +11,7 @@ from loglinear.io.delimited import Delimited
 from loglinear.io.errors import listed, quoted
 from loglinear.io.jsonl import JsonLines
 from loglinear.io.names import LABEL_NAMES, TEXT_NAMES, Header, folded
+from loglinear.io.reading import batches
 from loglinear.io.schema import Schema
 from loglinear.io.sequences import conll_schema, conllu_schema
 from loglinear.io.source import Source
@@ -56,13 +57,18 @@ def infer_schema(
     if source.format == "conll":
         return conll_schema(source, label)
     if source.format == "conllu":
-        return conllu_schema(source, label)
-    if source.format == "svmlight":
-        return Schema("matrix", sparse=True, format=source.format)
-    return Schema("features" if source.format == "crfsuite" else "text", format=source.format)
+        schema = conllu_schema(source, label)
+    else:
+        kind = {"svmlight": "matrix", "crfsuite": "features"}.get(source.format, "text")
+        schema = Schema(kind, sparse=kind == "matrix", format=source.format)
+    if next(batches(source, schema), None) is None:
+        raise source.error(None, "it is empty")
+    return schema
 
 
 def _table_schema(table: Table, options: dict[str, Sequence[str]]) -> Schema:
+    if isinstance(table, JsonLines):
+        table.keep_sample(HEAD)
     may_be_bare = not any(options.values()) and len(table.header.names) == 2
     if (
         may_be_bare
@@ -141,13 +147,13 @@ def _head(table: Table, names: list[str]) -> dict[str, list[str]]:
     rows = 0
     for lines, columns in table.chunks(names):
         for name in head:
-            head[name] += columns[name][: HEAD - rows]
+            head[name] += columns[name]
         rows += len(lines)
         if rows >= HEAD:
             break
     if not rows:
         raise table.source.error(table.line, "there are no rows below the header")
-    return head
+    return head if isinstance(table, JsonLines) else {name: head[name][:HEAD] for name in head}
 
 
 def _role(name: str, values: list[str]) -> str:

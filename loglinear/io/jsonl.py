@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from loglinear.io import cells
@@ -29,8 +29,24 @@ class JsonLines:
         self.header = Header(dict.fromkeys(chain.from_iterable(self.head)))
         self._blocks = chain([first], blocks)
 
+    def keep_sample(self, size: int) -> None:
+        """Cut the table down to its first rows, and take the header from those.
+
+        If their keys differ, later rows may bring more features, so each that does is kept too.
+        """
+        rows = chain.from_iterable(zip(*block, strict=True) for block in self._blocks)
+        sample = list(islice(rows, size))
+        keys = dict.fromkeys(key for _, record in sample for key in record)
+        if any(len(record) < len(keys) for _, record in sample):
+            for line, record in rows:
+                if not record.keys() <= keys.keys():
+                    sample.append((line, record))
+                    keys |= dict.fromkeys(record)
+        self.head, self.header = [record for _, record in sample], Header(keys)
+        self._blocks = chain([([line for line, _ in sample], self.head)])
+
     def nested(self) -> set[str]:
-        """The keys that hold a list or an object in the first block."""
+        """The keys that hold a list or an object in the head."""
         pairs = chain.from_iterable(record.items() for record in self.head)
         return {key for key, value in pairs if isinstance(value, list | dict)}
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loglinear.io import cells
 from loglinear.io.batch import Batch, Rows
 from loglinear.io.delimited import Chunk, Delimited
 from loglinear.io.errors import listed, quoted
@@ -53,7 +54,9 @@ def read_table(source: Source, schema: Schema, labelled: bool) -> Iterator[Batch
 
     def parts() -> Iterator[tuple[Chunk, Rows, list[Any]]]:
         for lines, columns in chunks:
-            y = columns[label] if label else [""] * len(lines)
+            for name in schema.categories:
+                columns[spelling[name]] = cells.categories(columns[spelling[name]])
+            y: list[Any] = cells.categories(columns[label]) if label else [""] * len(lines)
             if not all(y):
                 if labelled:
                     cause = f"the label in {quoted(label or '')} is missing"
@@ -85,8 +88,12 @@ def _has_text(header: Header) -> bool:
 
 def _name_bare_columns(table: Delimited, schema: Schema) -> None:
     label, text = schema.label or "label", schema.text or ("text",)
-    if lacks_header(table, [label, *text]):
-        table.name_columns([label, *text] if "\t" in table.first_line() else text)
+    line = table.first_line().strip()
+    # A lone word could be the name of a column that we do not know.
+    last = line.rpartition("\t")[2]
+    is_data = " " in last or not last.isascii() or (schema.format == "tsv" and not schema.text)
+    if is_data and lacks_header(table, [label, *text]):
+        table.name_columns([label, *text] if "\t" in line else text)
 
 
 def _label_column(table: Table, schema: Schema, labelled: bool) -> str | None:

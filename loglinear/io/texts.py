@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loglinear.io.batch import Batch
+from loglinear.io.cells import categories
 from loglinear.io.errors import quoted
 from loglinear.io.source import BLOCK, Source
 
@@ -26,8 +27,8 @@ def read_fasttext(source: Source, labelled: bool) -> Iterator[Batch]:
                 cause = "the line has no __label__name; add one, or pass another --format"
                 raise source.error(line, cause)
             texts.append("".join(parts[::2]).strip())
-            labels.append(label or None)
-        yield Batch(texts, labels)
+            labels.append(label or "")
+        yield _batch(texts, labels)
 
 
 def read_folder(source: Source, labelled: bool) -> Iterator[Batch]:
@@ -37,15 +38,19 @@ def read_folder(source: Source, labelled: bool) -> Iterator[Batch]:
         label, *inside = path.relative_to(source.path).parts
         if labelled and not inside:
             raise source.error(None, f"{quoted(label)} is in no class's folder; move it")
-        document = Source(path.absolute(), "fasttext", source.encoding)
+        document = Source(path, "fasttext", source.encoding)  # any format: only its text is read
         texts.append("".join(text for _, text in document.blocks()).strip())
-        labels.append(label if inside else None)
+        labels.append(label if inside else "")
         size += len(texts[-1]) + 1
         if size >= BLOCK:
-            yield Batch(texts, labels)
+            yield _batch(texts, labels)
             texts, labels, size = [], [], 0
     if texts:
-        yield Batch(texts, labels)
+        yield _batch(texts, labels)
+
+
+def _batch(texts: list[str], labels: list[str]) -> Batch:
+    return Batch(texts, [label or None for label in categories(labels)])
 
 
 def _files(source: Source, folder: Path) -> Iterator[Path]:
