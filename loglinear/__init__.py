@@ -1,0 +1,49 @@
+"""Log-linear models from feature templates: a maximum-entropy classifier and a linear-chain CRF."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from loglinear.models.crf import CRF
+    from loglinear.models.contract import ConvergenceWarning
+    from loglinear.models.estimator import LogLinear
+    from loglinear.models.fitting import FitInterrupted
+    from loglinear.models.loading import load
+    from loglinear.models.maxent import MaxEnt
+    from loglinear.structures import PerExampleStructure, Structure, check_structure
+
+__version__ = "0.1.0"
+__all__ = [
+    "CRF",
+    "ConvergenceWarning",
+    "FitInterrupted",
+    "LogLinear",
+    "MaxEnt",
+    "PerExampleStructure",
+    "Structure",
+    "check_structure",
+    "load",
+]
+
+# Names load on first use, so that `loglinear --help` and the readers do not wait for numba.
+_HOMES = {
+    "CRF": "models.crf",
+    "ConvergenceWarning": "models.contract",
+    "FitInterrupted": "models.fitting",
+    "LogLinear": "models.estimator",
+    "MaxEnt": "models.maxent",
+    "PerExampleStructure": "structures",
+    "Structure": "structures",
+    "check_structure": "structures",
+    "load": "models.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'loglinear' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"loglinear.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

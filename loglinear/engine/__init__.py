@@ -1,0 +1,1 @@
+"""Blocks of features, the scorer A·w and the expectation Aᵀ·μ. Knows nothing of strings or y."""

@@ -1,0 +1,65 @@
+"""Arrays as the kernels want them, and the vector algebra of the solvers."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from loglinear.engine.jit import kernel
+from loglinear.engine.vectors import LANES
+
+Array = NDArray[Any]
+_LINE = 64
+
+
+def round_up(count: int, multiple: int = LANES) -> int:
+    """The least multiple that is at least `count`."""
+    return -(-count // multiple) * multiple
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 1 << 14:
+        return np.zeros(shape, dtype)
+    raw = np.zeros(size + _LINE, np.uint8)
+    start = -raw.ctypes.data % _LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def plain(array: Any, dtype: DTypeLike) -> Array:
+    """Contiguous and writable, copied only if need be: numba compiles anew for any other kind."""
+    return np.require(array, dtype, "CWE")
+
+
+def offsets(sizes: Any) -> Array:
+    """0 and the running sums of the sizes."""
+    result = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=result[1:], dtype=np.int64)
+    return result
+
+
+def ranges(starts: Array, sizes: Array) -> Array:
+    """arange(start, start + size) for each pair, joined."""
+    bounds = offsets(sizes)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
+
+
+@kernel
+def dot(a: Array, b: Array) -> float:
+    """a · b, summed in float64."""
+    result = 0.0
+    for j in range(len(a)):
+        result += np.float64(a[j]) * b[j]
+    return result
+
+
+@kernel
+def add_scaled(a: Array, factor: float, b: Array, then: Array) -> float:
+    """a += factor · b, and in the same sweep the new a · then."""
+    result = 0.0
+    for j in range(len(a)):
+        a[j] += factor * b[j]
+        result += np.float64(a[j]) * then[j]
+    return result

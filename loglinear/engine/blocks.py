@@ -1,0 +1,111 @@
+"""Blocks: the pieces of the matrix A that takes weights to the scores of parts.
+
+A block reads one *operand* (the flat weights, or a table spread from them) and adds to one table
+of scores. `score` is its share of A·w and `expect` its share of Aᵀ·μ.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from loglinear.engine import kernels
+from loglinear.engine.arrays import Array
+from loglinear.engine.rows import Rows
+
+NODES, EDGES = 0, 1
+
+
+@dataclass
+class Block(ABC):
+    """`target` is NODES or EDGES."""
+
+    target: int
+    operand: int
+
+    @abstractmethod
+    def score(self, weights: Array, scores: Array) -> None:
+        """scores += A · weights."""
+
+    @abstractmethod
+    def expect(self, amounts: Array, counts: Array) -> None:
+        """counts += Aᵀ · amounts."""
+
+    def values(self) -> Array:
+        """The feature values; empty if all are 1."""
+        return np.empty(0)
+
+    def with_values(self, values: Array) -> Self:
+        """The same block with other values."""
+        return self
+
+
+@dataclass
+class SparseBlock(Block):
+    """Sparse rows against a table: every attribute meets every column."""
+
+    rows: Rows
+
+    def score(self, weights: Array, scores: Array) -> None:
+        kernels.score_rows(*self.rows, weights, scores)
+
+    def expect(self, amounts: Array, counts: Array) -> None:
+        kernels.expect_rows(*self.rows, counts, amounts)
+
+    def values(self) -> Array:
+        return self.rows.values
+
+    def with_values(self, values: Array) -> Self:
+        return replace(self, rows=self.rows._replace(values=values))
+
+
+@dataclass
+class DenseBlock(Block):
+    """A matrix against a table."""
+
+    matrix: Array
+
+    def score(self, weights: Array, scores: Array) -> None:
+        scores += self.matrix @ weights
+
+    def expect(self, amounts: Array, counts: Array) -> None:
+        counts += self.matrix.T @ amounts
+
+    def values(self) -> Array:
+        return self.matrix
+
+    def with_values(self, values: Array) -> Self:
+        return replace(self, matrix=values)
+
+
+@dataclass
+class CellBlock(Block):
+    """Single weights against single cells of the scores: joint features, and rare pairs."""
+
+    cells: Array
+    ids: Array
+    amounts: Array
+
+    def score(self, weights: Array, scores: Array) -> None:
+        kernels.add_cells(self.cells, self.ids, self.amounts, weights, scores.reshape(-1))
+
+    def expect(self, amounts: Array, counts: Array) -> None:
+        kernels.add_cells(self.ids, self.cells, self.amounts, amounts.reshape(-1), counts)
+
+    def values(self) -> Array:
+        return self.amounts
+
+    def with_values(self, values: Array) -> Self:
+        return replace(self, amounts=values)
+
+
+@dataclass
+class ConstantBlock(Block):
+    """One attribute that every row has: the plain transitions."""
+
+    def score(self, weights: Array, scores: Array) -> None:
+        scores += weights
+
+    def expect(self, amounts: Array, counts: Array) -> None:
+        counts += amounts.sum(axis=0)

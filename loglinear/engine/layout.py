@@ -1,0 +1,252 @@
+"""Where each weight lives: in the flat vector w, and in the tables that the kernels read."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, aligned_zeros, offsets, ranges
+from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, DenseBlock, SparseBlock
+from loglinear.engine.jit import kernel
+from loglinear.engine.kernels import add_cells
+from loglinear.engine.rows import ABSENT, Rows
+
+Features = Rows | Array | None  # sparse rows, a dense matrix, or one constant attribute
+
+
+class Grid:
+    """The weights of attributes × columns: all of them, or the `pairs` listed, in that order.
+
+    `pairs` holds attribute · columns + column, rising. `width` is that of the scores that the
+    grid adds to. With `dense`, every attribute gets a row in the table; otherwise one with few
+    pairs is scored weight by weight.
+    """
+
+    def __init__(
+        self,
+        attributes: int,
+        columns: int,
+        pairs: Array | None,
+        target: int,
+        width: int,
+        dense: bool = False,
+    ) -> None:
+        self.attributes, self.columns, self.pairs = attributes, columns, pairs
+        self.target, self.width, self.dense = target, width, dense
+        self.size = attributes * columns if pairs is None else len(pairs)
+        self.whole = pairs is None and (dense or 1 < columns <= width)
+        self.few = min(1 + width // 16, 32)  # single weights that cost as much as one table row
+
+    def all_pairs(self) -> Array:
+        """`pairs`, written out."""
+        return np.arange(self.size) if self.pairs is None else self.pairs
+
+    def pairs_at(self, places: Array) -> Array:
+        """The pairs of some of the weights."""
+        return places if self.pairs is None else self.pairs[places]
+
+    def with_pairs(self, pairs: Array | None) -> "Grid":
+        """The same grid with other pairs."""
+        return Grid(self.attributes, self.columns, pairs, self.target, self.width, self.dense)
+
+    def find(self, pairs: Array) -> Array:
+        """The place of each pair among the weights, or −1."""
+        if self.pairs is None:
+            return pairs
+        if not self.size:
+            return np.full(len(pairs), -1)
+        places = np.minimum(np.searchsorted(self.pairs, pairs), self.size - 1)
+        return np.where(self.pairs[places] == pairs, places, -1)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where the weights of each attribute start."""
+        if self.pairs is None:
+            return np.arange(self.attributes + 1) * self.columns
+        return offsets(np.bincount(self.pairs // self.columns, minlength=self.attributes))
+
+    @cached_property
+    def weight_columns(self) -> Array:
+        """The column of each weight."""
+        return (self.all_pairs() % self.columns).astype(np.uint32)
+
+    @cached_property
+    def tabled(self) -> Array:
+        """The attributes that have a row in the table."""
+        if self.whole or self.dense:
+            return np.arange(self.attributes)
+        if not 1 < self.columns <= self.width:
+            return np.arange(0)
+        return np.flatnonzero(np.diff(self.starts) > self.few)
+
+    @cached_property
+    def table_rows(self) -> Array:
+        """For each attribute, its row in the table or ABSENT."""
+        rows = np.full(self.attributes, ABSENT, np.uint32)
+        rows[self.tabled] = np.arange(len(self.tabled))
+        return rows
+
+    @cached_property
+    def _placement(self) -> tuple[Array, Array]:
+        sizes = np.diff(self.starts)[self.tabled]
+        weights = ranges(self.starts[self.tabled], sizes)
+        cells = np.repeat(np.arange(len(sizes)) * self.width, sizes) + self.weight_columns[weights]
+        return weights.astype(np.uint32), cells.astype(np.uint32)
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the table."""
+        return self.attributes if self.whole else len(self.tabled), self.width
+
+    def blank(self, dtype: DTypeLike) -> Array:
+        """A table of zeros."""
+        return aligned_zeros(self.shape, dtype)
+
+    def spread(self, w: Array) -> Array:
+        """The table of these weights."""
+        table = self.blank(w.dtype)
+        if not self.size:
+            return table
+        if self.whole:
+            table[:, : self.columns] = w.reshape(-1, self.columns)
+        elif len(table):
+            weights, cells = self._placement
+            add_cells(cells, weights, w[:0], w, table.reshape(-1))
+        return table
+
+    def collect(self, table: Array, w: Array) -> None:
+        """Add a table to the flat weights."""
+        if self.whole and self.size:
+            w.reshape(-1, self.columns)[:] += table[:, : self.columns]
+        elif self.size and len(table):
+            add_cells(*self._placement, w[:0], table.reshape(-1), w)
+
+
+class Layout:
+    """Grids end to end in one vector. Operand 0 is that vector and operand g + 1 grid g's table."""
+
+    def __init__(self, grids: Sequence[Grid]) -> None:
+        self.grids = list(grids)
+        self.starts = [0, *accumulate(grid.size for grid in grids)]
+        self.size = self.starts[-1]
+
+    def split(self, w: Array) -> list[Array]:
+        """A view of each grid's weights."""
+        return [w[lo:hi] for lo, hi in zip(self.starts, self.starts[1:], strict=False)]
+
+    def spread(self, w: Array) -> list[Array]:
+        """The operands for weights w."""
+        return [w, *map(Grid.spread, self.grids, self.split(w))]
+
+    def blank(self, dtype: DTypeLike) -> list[Array]:
+        """Operands of zeros, to gather counts in."""
+        return [np.zeros(self.size, dtype), *(grid.blank(dtype) for grid in self.grids)]
+
+    def collect(self, operands: list[Array]) -> Array:
+        """The flat vector of counts gathered in operands."""
+        for grid, table, w in zip(self.grids, operands[1:], self.split(operands[0]), strict=True):
+            grid.collect(table, w)
+        return operands[0]
+
+    def blocks(self, number: int, features: Features, dtype: DTypeLike) -> list[Block]:
+        """The blocks that apply a grid to features with a row for each row of the scores."""
+        grid = self.grids[number]
+        if features is None:
+            return [ConstantBlock(grid.target, number + 1)]
+        if not isinstance(features, Rows):
+            return [DenseBlock(grid.target, number + 1, features.astype(dtype, copy=False))]
+        indptr, ids, values = (
+            features.indptr,
+            features.ids,
+            features.values.astype(dtype, copy=False),
+        )
+        if grid.whole:
+            return [SparseBlock(grid.target, number + 1, Rows(indptr, ids, values))]
+        tabled = np.empty_like(indptr), np.empty_like(ids), np.empty_like(values)
+        room = len(ids) * grid.few + 1
+        cells, weights = np.empty(room, np.uint32), np.empty(room, np.uint32)
+        amounts = np.empty(room if len(values) else 0, dtype)
+        lookup = grid.table_rows, grid.starts, grid.weight_columns, grid.width, self.starts[number]
+        m, n = _split(indptr, ids, values, *lookup, *tabled, cells, weights, amounts)
+        rows = Rows(tabled[0], tabled[1][:m].copy(), tabled[2][:m].copy())
+        single = CellBlock(grid.target, 0, cells[:n].copy(), weights[:n].copy(), amounts[:n].copy())
+        both = (SparseBlock(grid.target, number + 1, rows), m), (single, n)
+        return [block for block, size in both if size]
+
+    def cell_block(
+        self, number: int, rows: Rows, dtype: DTypeLike, cells: Array, columns: Array | None = None
+    ) -> Block:
+        """The block in which row r adds to `cells[r]` alone, from `columns[r]` of the grid."""
+        grid, sizes = self.grids[number], rows.sizes
+        pairs, cells = rows.ids, np.repeat(cells.astype(np.uint32), sizes)
+        values = rows.values.astype(dtype, copy=False)
+        if columns is not None:
+            columns = np.repeat(columns, sizes)
+            pairs = np.where(columns < 0, -1, pairs.astype(np.int64) * grid.columns + columns)
+        places = grid.find(pairs)
+        if not (kept := places >= 0).all():
+            cells, places, values = cells[kept], places[kept], values[kept[: len(values)]]
+        return CellBlock(
+            grid.target, 0, cells, (places + self.starts[number]).astype(np.uint32), values
+        )
+
+    def keeping(self, kept: Array) -> "Layout":
+        """The layout of the weights where `kept` is true."""
+        return Layout(
+            [
+                grid if keep.all() else grid.with_pairs(grid.pairs_at(np.flatnonzero(keep)))
+                for grid, keep in zip(self.grids, self.split(kept), strict=True)
+            ]
+        )
+
+    def convert(self, block: Block, old: "Layout", places: Array, dtype: DTypeLike) -> list[Block]:
+        """A block of the `old` layout in this one, where old weight j is `places[j]` or ABSENT."""
+        if isinstance(block, CellBlock):
+            ids = places[block.ids]
+            kept = np.flatnonzero(ids != ABSENT)
+            amounts = block.amounts[kept] if len(block.amounts) else block.amounts
+            return [CellBlock(block.target, 0, block.cells[kept], ids[kept], amounts)]
+        number = block.operand - 1
+        if not isinstance(block, SparseBlock) or self.grids[number] is old.grids[number]:
+            return [block]
+        attributes = old.grids[number].tabled.astype(np.uint32)[block.rows.ids]
+        return self.blocks(number, block.rows._replace(ids=attributes), dtype)
+
+
+@kernel
+def _split(
+    indptr: Array,
+    ids: Array,
+    values: Array,
+    table_rows: Array,
+    starts: Array,
+    columns: Array,
+    width: int,
+    offset: int,
+    new_indptr: Array,
+    new_ids: Array,
+    new_values: Array,
+    cells: Array,
+    weights: Array,
+    amounts: Array,
+) -> tuple[int, int]:
+    """Keep the entries that have a row in the table; write the others out weight by weight."""
+    m = n = new_indptr[0] = 0
+    for r in range(len(indptr) - 1):
+        for e in range(indptr[r], indptr[r + 1]):
+            attribute = ids[e]
+            if table_rows[attribute] != ABSENT:
+                new_ids[m] = table_rows[attribute]
+                if len(values):
+                    new_values[m] = values[e]
+                m += 1
+                continue
+            for j in range(starts[attribute], starts[attribute + 1]):
+                cells[n], weights[n] = r * width + columns[j], offset + j
+                if len(values):
+                    amounts[n] = values[e]
+                n += 1
+        new_indptr[r + 1] = m
+    return m, n

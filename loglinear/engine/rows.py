@@ -1,0 +1,184 @@
+"""Sparse rows of attribute values, before they meet any weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets, ranges
+from loglinear.engine.jit import kernel
+
+ONES = np.empty(0)  # `values` when every value is 1
+ABSENT = 2**32 - 1  # the id of an attribute that the model does not have
+
+
+class Rows(NamedTuple):
+    """CSR rows: int64 `indptr` from 0, uint32 `ids`, and `values`, which is empty if all are 1."""
+
+    indptr: Array
+    ids: Array
+    values: Array = ONES
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return len(self.indptr) - 1
+
+    @property
+    def sizes(self) -> Array:
+        """The number of entries in each row."""
+        return self.indptr[1:] - self.indptr[:-1]
+
+    def full_values(self) -> Array:
+        """`values`, with the ones written out."""
+        return self.values if len(self.values) else np.ones(len(self.ids), self.values.dtype)
+
+    def between(self, start: int, stop: int) -> "Rows":
+        """A view of consecutive rows."""
+        if stop - start == self.height:
+            return self
+        lo, hi = self.indptr[start], self.indptr[stop]
+        return Rows(self.indptr[start : stop + 1] - lo, self.ids[lo:hi], self.values[lo:hi])
+
+    def take(self, rows: Array) -> "Rows":
+        """A copy of any rows."""
+        sizes = self.sizes[rows]
+        entries = ranges(self.indptr[rows], sizes)
+        values = self.values[entries] if len(self.values) else self.values
+        return Rows(offsets(sizes), self.ids[entries], values)
+
+    def renumbered(self, new_ids: Array) -> "Rows":
+        """With each id replaced by `new_ids[id]`, and dropped if that is ABSENT."""
+        return self._replace(ids=new_ids[self.ids]).known()
+
+    def known(self) -> "Rows":
+        """Without ABSENT entries."""
+        indptr, ids, values = map(np.empty_like, self)
+        size = _drop_absent(*self, indptr, ids, values)
+        return self if size == len(ids) else Rows(indptr, ids[:size], values[:size])
+
+    def merged(self) -> "Rows":
+        """With an id that repeats in a row written once, and its values added."""
+        if not len(self.ids):
+            return self
+        slots = np.zeros(4 << int(self.sizes.max()).bit_length(), np.int64)
+        indptr, ids, values = self.indptr.copy(), self.ids.copy(), np.empty(len(self.ids))
+        size = _merge(indptr, ids, self.values.astype(float, copy=False), values, slots)
+        return self if size == len(ids) else Rows(indptr, ids[:size].copy(), values[:size].copy())
+
+    def repeats(self, ids: int) -> bool:
+        """Whether any row has an id twice. All are below `ids`."""
+        return bool(_repeats(self.indptr, self.ids, np.zeros(ids, np.uint32)))
+
+    def sums(self, values: Array) -> Array:
+        """For each row, the sum of `values` over its entries."""
+        result = np.zeros(self.height, values.dtype)
+        filled = self.sizes > 0
+        result[filled] = np.add.reduceat(values, self.indptr[:-1][filled])
+        return result
+
+    def squared_norms(self) -> Array:
+        """The sum of the squares in each row."""
+        norms = np.empty(self.height)
+        _squared_norms(self.indptr, self.values, norms)
+        return norms
+
+    def add_counts(self, weights: Array, counts: Array) -> None:
+        """Add each row's weight to the count of every id that has a non-zero value in it."""
+        _add_counts(*self, weights, counts)
+
+
+def sparse(features: Rows | Array) -> Rows:
+    """Rows as they are, or the non-zero entries of a matrix."""
+    if isinstance(features, Rows):
+        return features
+    rows, columns = np.nonzero(features)
+    indptr = offsets(np.bincount(rows, minlength=len(features)))
+    return Rows(indptr, columns.astype(np.uint32), features[rows, columns])
+
+
+def stack(parts: Sequence[Rows]) -> Rows:
+    """Rows below rows."""
+    if len(parts) == 1:
+        return parts[0]
+    binary = not any(len(part.values) for part in parts)
+    return Rows(
+        offsets(np.concatenate([part.sizes for part in parts])),
+        np.concatenate([part.ids for part in parts]),
+        parts[0].values if binary else np.concatenate([part.full_values() for part in parts]),
+    )
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    """Rows beside rows."""
+    if len(parts) == 1:
+        return parts[0]
+    below = stack(parts)
+    order = np.arange(below.height).reshape(len(parts), -1).T.ravel()
+    beside = below.take(order)
+    return beside._replace(indptr=beside.indptr[:: len(parts)].copy())
+
+
+@kernel
+def _drop_absent(
+    indptr: Array, ids: Array, values: Array, new_indptr: Array, new_ids: Array, new_values: Array
+) -> int:
+    size = new_indptr[0] = 0
+    for r in range(1, len(indptr)):
+        for e in range(indptr[r - 1], indptr[r]):
+            new_ids[size] = ids[e]
+            if len(values):
+                new_values[size] = values[e]
+            size += ids[e] != ABSENT
+        new_indptr[r] = size
+    return size
+
+
+@kernel
+def _merge(indptr: Array, ids: Array, values: Array, sums: Array, slots: Array) -> int:
+    """`slots` is a hash table of 1 + the entry that holds an id; those of earlier rows are free."""
+    size = lo = 0
+    for r in range(1, len(indptr)):
+        first, hi, mask = size, indptr[r], 63
+        while mask < 3 * (hi - lo):
+            mask += mask + 1
+        mask = min(max(mask, 1023), len(slots) - 1)
+        for e in range(lo, hi):
+            attribute, value = ids[e], values[e] if len(values) else 1.0
+            slot = (attribute * 0x9E3779B1 >> 12) & mask
+            while slots[slot] > first and ids[slots[slot] - 1] != attribute:
+                slot = (slot + 1) & mask
+            if slots[slot] > first:
+                sums[slots[slot] - 1] += value
+            else:
+                ids[size], sums[size] = attribute, value
+                size += 1
+                slots[slot] = size
+        indptr[r], lo = size, hi
+    return size
+
+
+@kernel
+def _add_counts(indptr: Array, ids: Array, values: Array, weights: Array, counts: Array) -> None:
+    for r in range(len(weights)):
+        for e in range(indptr[r], indptr[r + 1]):
+            counts[ids[e]] += 0.0 if len(values) and values[e] == 0 else weights[r]
+
+
+@kernel
+def _squared_norms(indptr: Array, values: Array, norms: Array) -> None:
+    for r in range(len(norms)):
+        row, total = values[indptr[r] : indptr[r + 1]], 0.0
+        for e in range(len(row)):
+            total += np.float64(row[e]) * row[e]
+        norms[r] = total if len(values) else indptr[r + 1] - indptr[r]
+
+
+@kernel
+def _repeats(indptr: Array, ids: Array, last_row: Array) -> bool:
+    for r in range(1, len(indptr)):
+        for e in range(indptr[r - 1], indptr[r]):
+            if last_row[ids[e]] == r:
+                return True
+            last_row[ids[e]] = r
+    return False

@@ -1,0 +1,95 @@
+"""The thread pool. Kernels release the GIL, so plain Python threads run them side by side."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None or −1 means every core that this process may use, −2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # One for each process, because a fork inherits a pool without its threads.
+    return ThreadPoolExecutor(4 * thread_count(None), "loglinear")
+
+
+def run_groups(function: Callable[[Iterable[T]], R], groups: Sequence[Sequence[T]]) -> list[R]:
+    """Call `function` on each group, all at once. An error or Ctrl-C stops each at its next item."""
+    if len(groups) == 1:
+        return [function(groups[0])]
+    stop = threading.Event()
+    pool = _pool(os.getpid())
+    try:
+        others = [
+            pool.submit(function, (item for item in group if not stop.is_set()))
+            for group in groups[1:]
+        ]
+        return [function(groups[0]), *(future.result() for future in others)]
+    finally:
+        stop.set()
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], ahead: int, pool: Any = None
+) -> Iterator[R]:
+    """`map`, in order, with up to `ahead` items at work in the pool at once."""
+    if ahead == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append((pool or _pool(os.getpid())).submit(function, item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+class _SerialBlas(contextlib.AbstractContextManager[None]):
+    """Holds BLAS to one thread while any of ours work: its idle threads spin on our cores."""
+
+    def __init__(self) -> None:
+        self._controller: Any = None
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._controller = self._controller or ThreadpoolController()
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()

@@ -1,0 +1,40 @@
+"""Feature templates: the abstract template, its registry, and the built-in ones."""
+
+from loglinear.features.defaults import text_templates, token_templates
+from loglinear.features.fields import CandidateFields, Fields
+from loglinear.features.patterns import Patterns
+from loglinear.features.sites import TemplateError
+from loglinear.features.template import (
+    FeatureTemplate,
+    Transitions,
+    input_template,
+    joint_template,
+    registry,
+    window_template,
+)
+from loglinear.features.text import Characters, Words
+from loglinear.features.tokens import Column, Lower, Prefix, Shape, Suffix, Vectors, Word
+
+__all__ = [
+    "CandidateFields",
+    "Characters",
+    "Column",
+    "FeatureTemplate",
+    "Fields",
+    "Lower",
+    "Patterns",
+    "Prefix",
+    "Shape",
+    "Suffix",
+    "TemplateError",
+    "Transitions",
+    "Vectors",
+    "Word",
+    "Words",
+    "input_template",
+    "joint_template",
+    "registry",
+    "text_templates",
+    "token_templates",
+    "window_template",
+]

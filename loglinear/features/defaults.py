@@ -1,0 +1,82 @@
+"""The templates that raw input gets when none are given."""
+
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from loglinear.columns import is_free_text
+from loglinear.features.fields import Fields, Given
+from loglinear.features.sites import Table
+from loglinear.features.template import FeatureTemplate
+from loglinear.features.text import Characters, Words
+from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
+
+_SAMPLE = 2000
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
+_UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
+
+
+def _sample(values: Any) -> list[Any]:
+    return list(values[:: len(values) // _SAMPLE + 1])
+
+
+def text_templates(texts: Sequence[str], field: Any = None) -> list[FeatureTemplate]:
+    """Tf-idf of words, or of character n-grams if the texts are written without spaces."""
+    sample = "".join(text[:200] for text in _sample(texts) if isinstance(text, str))
+    unspaced = not sample.isascii() and len(re.findall(_UNSPACED, sample)) > len(sample) / 10
+    return [Characters(field=field) if unspaced else Words(field=field)]
+
+
+def token_templates(columns: int = 1) -> list[FeatureTemplate]:
+    """Words, affixes and shapes in a window of two, and the same window on any further columns."""
+    lower, shape = Lower(), Shape()
+    templates = [
+        Word(),
+        lower.at(-2, -1, 0, 1, 2),
+        shape.at(-2, -1, 0, 1, 2),
+        *(Prefix(length) for length in (1, 2, 3, 4)),
+        *(Suffix(length) for length in (1, 2, 4)),
+        Suffix(3).at(-1, 0, 1),
+        lower.at(-1, 1) * lower,
+    ]
+    for cell in map(Word, range(1, columns)):
+        templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]
+    return templates
+
+
+def table_templates(table: Table) -> list[FeatureTemplate]:
+    """Text templates for the columns of free text, and `Fields` for the rest."""
+    templates, fields = [], []
+    for name, column in table.columns.items():
+        cells = [cell for cell in _sample(column) if cell is not None]
+        if all(isinstance(cell, str) for cell in cells) and is_free_text(cells):
+            templates += text_templates(cells, name)
+        else:
+            fields.append(name)
+    categorical = [name for name in fields if table.columns[name].dtype.kind not in "biuf"]
+    return templates + ([Fields(fields, categorical)] if fields else [])
+
+
+def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
+    """The templates that suit these sites, or None if they are rows of numbers."""
+    if isinstance(items, Table):
+        numeric = all(column.dtype.kind in "biuf" for column in items.columns.values())
+        return None if numeric else table_templates(items)
+    if hasattr(items, "shape"):
+        return [Fields()] if items.dtype.kind in "US" else None
+    first = next((item for item in items if not isinstance(item, list | dict) or item), {})
+    if isinstance(first, str):
+        return token_templates() if tokens else text_templates(items)
+    if isinstance(first, list | tuple):
+        return None if all(isinstance(cell, Real | np.bool_) for cell in first) else [Given()]
+    if isinstance(first, Mapping | set | frozenset):
+        return [Given()]
+    if hasattr(first, "shape") or isinstance(first, Real):
+        return None
+    raise TypeError(
+        f"{first!r:.60} is not text, a dict, a list of names or a row of numbers: "
+        "pass templates that read it as `features`"
+    )

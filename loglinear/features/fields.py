@@ -1,0 +1,149 @@
+"""Templates for records: the fields of a dict or row, and features that come ready-made."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import offsets
+from loglinear.engine.rows import Rows, join
+from loglinear.features.conjunctions import intern
+from loglinear.features.index import Namer, Vocabulary
+from loglinear.features.names import Names
+from loglinear.features.outputs import Outputs, as_features, gather, not_finite, of_dicts
+from loglinear.features.sites import Sites, Table
+from loglinear.features.template import BulkTemplate
+
+_SITES_AT_ONCE = 4096
+
+
+class _Records(BulkTemplate):
+    """Alone, its features go by their own names, with no label before them."""
+
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+        def keyed(span: tuple[int, int]) -> tuple[Rows, Namer]:
+            def fail(call: int, problem: object) -> Exception:
+                return sites.error(self.label, span[0] + call, problem)
+
+            records = sites.candidates if self.kind == "joint" else sites.items
+            outputs = self._outputs(records[slice(*span)], fail)
+            names = Names.of(outputs.names)
+            return Rows(outputs.indptr(), names.keys(), outputs.values), names.take
+
+        spans = list(pairwise([*range(0, len(sites) or 1, _SITES_AT_ONCE), len(sites)]))
+        return intern(keyed, spans, vocabulary, threads=1)
+
+    def _features(self, record: Any) -> Iterable[Any]:
+        return as_features(record)
+
+    def _outputs(self, records: Any, fail: Any) -> Outputs:
+        return gather(map(self._features, records), fail)
+
+    def extract(self, *given: Any) -> Iterable[Any]:
+        return self._features(given[-1])
+
+
+class Given(_Records, name="Given"):
+    """Ready-made features, by python-crfsuite's conventions: a dict, or a list of names or pairs.
+
+    {"w": "a"} is `w:a` = 1, booleans are 1 and 0, nested keys join with ":", and an array is a
+    feature for each component.
+    """
+
+    def _features(self, record: Any) -> Iterable[Any]:
+        if isinstance(record, str):
+            raise TypeError(f"expected a dict or a list of names, as before, not {record!r:.60}")
+        return as_features(record)
+
+    def _outputs(self, records: Any, fail: Any) -> Outputs:
+        kinds = set(map(type, records))
+        if kinds == {dict}:
+            return of_dicts(records, fail)
+        return gather(records if kinds == {list} else map(self._features, records), fail)
+
+
+class Fields(_Records, name="Fields"):
+    """Fields of a dict, or positions in a row: all of them, or those in `names`.
+
+    A number is the value of the feature `field`, and anything else gives the feature `field:value`.
+    If `categorical` is given, those fields are categories and all others must be numbers. None is
+    a missing value and gives nothing.
+    """
+
+    def __init__(
+        self, names: Sequence[Any] | None = None, categorical: Sequence[Any] | None = None
+    ) -> None:
+        self.names, self.categorical = (
+            None if given is None else [given] if isinstance(given, str) else list(given)
+            for given in (names, categorical)
+        )
+
+    @property
+    def label(self) -> str:
+        return "fields" if self.names is None else f"fields({','.join(map(str, self.names))})"
+
+    def _fields(self, present: Iterable[Any]) -> Iterable[Any]:
+        if self.names is None:
+            return present
+        return dict.fromkeys([*self.names, *(self.categorical or ())])
+
+    def _is_category(self, field: Any, number: bool) -> bool:
+        return not number if self.categorical is None else field in self.categorical
+
+    def _features(self, record: Any) -> Iterable[Any]:
+        if isinstance(record, str):
+            raise TypeError(f"expected a dict or a row, not {record!r:.60}")
+        for field in self._fields(record if isinstance(record, Mapping) else range(len(record))):
+            value = record[field]
+            number = isinstance(value, int | float | np.number | np.bool_)
+            if self._is_category(field, number):
+                value = _category(value)
+            elif not number and value is not None:
+                raise TypeError(f"{field!r} must be a number, not {value!r:.60}")
+            if value is not None:
+                yield str(field), value
+
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+        table = sites.items
+        if not isinstance(table, Table) or self.kind == "joint":
+            return super().rows(sites, vocabulary, prefix)
+        parts = [self._column(sites, field, vocabulary) for field in self._fields(table.columns)]
+        return join(parts).known().merged()
+
+    def _column(self, sites: Sites, field: Any, vocabulary: Vocabulary) -> Rows:
+        if field not in sites.items.columns:
+            raise sites.error(self.label, 0, f"there is no column {field!r}")
+        column = sites.items.columns[field]
+        if self._is_category(field, column.dtype.kind in "biuf"):
+            cells = [cell if type(cell) is str else _category(cell) for cell in column.tolist()]
+            names = Names.of([cell for cell in cells if cell is not None])
+            indptr = offsets([cell is not None for cell in cells])
+            return Rows(indptr, vocabulary.ids_of(names, f"{field}:"))
+        try:
+            values = column.astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"the column {field!r} must hold numbers: {error}") from None
+        if not (good := np.isfinite(values)).all():
+            raise sites.error(self.label, good.argmin(), not_finite(field, values[good.argmin()]))
+        ids = np.repeat(vocabulary.ids_of(Names.of([str(field)])), len(values))
+        return Rows(np.arange(len(values) + 1), ids, values)
+
+
+def _category(value: Any) -> str | None:
+    """A data frame writes a missing category as NaN, and then the category 1 as 1.0."""
+    if isinstance(value, float | np.floating):
+        return None if np.isnan(value) else str(value).removesuffix(".0")
+    return None if value is None else str(value)
+
+
+class CandidateFields(Fields, name="CandidateFields"):
+    """`Fields` of the candidate rather than the input: the joint features of a choice model."""
+
+    kind = "joint"
+
+
+class GivenCandidates(Given, name="GivenCandidates"):
+    """`Given`, where each candidate is its own ready-made features."""
+
+    kind = "joint"

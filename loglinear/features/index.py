@@ -1,0 +1,159 @@
+"""Vocabularies: from the names of attributes to consecutive ids, and back."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import kernel
+from loglinear.engine.rows import ABSENT
+from loglinear.engine.vectors import prefetch
+from loglinear.features.names import Names, key_of
+
+Namer = Callable[[Array], tuple[Array, Array]]  # entries → the data and bounds of their names
+_NOWHERE = np.empty(0, np.int64)
+
+
+class Index:
+    """A hash table of names, numbered as first met. Only a `growing` one takes new names."""
+
+    def __init__(self, data: Array | None = None, bounds: Array | None = None) -> None:
+        self.growing = data is None
+        self._pieces = [np.empty(0, np.uint8) if data is None else data]
+        self._bounds = [np.zeros(1, np.int64) if bounds is None else bounds]
+        self._keys = self.packed().keys() if len(self._bounds[0]) > 1 else _NOWHERE
+        self._size = len(self._keys)
+        self._make_room(self._size)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __reduce__(self) -> Any:
+        return Index, self.arrays(), {"growing": self.growing}
+
+    def _make_room(self, names: int) -> None:
+        keys = self._keys[: self._size]
+        self._slots = np.zeros(2 << max(names, 64).bit_length(), np.uint32)
+        self._keys = np.empty(len(self._slots) // 2, np.int64)
+        if len(keys):
+            ids, fresh = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
+            if _find(keys, 0, self._slots, self._keys, 0, ids, fresh)[1] < len(keys):
+                raise ValueError("the vocabulary repeats a name")
+
+    def ids(self, keys: Array, namer: Namer) -> Array:
+        """The id of each key, or ABSENT. `namer` is asked for the names of new ones."""
+        ids, done = np.empty(len(keys), np.uint32), 0
+        while done < len(keys):
+            fresh = np.empty(len(keys) - done, np.int64) if self.growing else _NOWHERE
+            done, added = _find(keys, done, self._slots, self._keys, self._size, ids, fresh)
+            if added:
+                data, bounds = namer(fresh[:added])
+                self._pieces.append(data)
+                self._bounds.append(bounds[1:] + self._bounds[-1][-1])
+                self._size += added
+            if done < len(keys):
+                self._make_room(self._size)
+        return ids
+
+    def ids_of(self, names: Names, prefix: str = "") -> Array:
+        """The id of each name after a prefix, or ABSENT."""
+        return self.ids(names.keys(prefix), lambda new: names.take(new, prefix))
+
+    def find(self, name: str) -> int:
+        """The id of one name in a finished vocabulary, or ABSENT."""
+        return int(self.ids(np.array([key_of(name)]), Names.of([name]).take)[0])
+
+    def arrays(self) -> tuple[Array, Array]:
+        """The data and bounds of all names."""
+        if len(self._pieces) > 1:
+            self._pieces, self._bounds = (
+                [np.concatenate(self._pieces)],
+                [np.concatenate(self._bounds)],
+            )
+        return self._pieces[0], self._bounds[0]
+
+    def packed(self) -> Names:
+        """All names."""
+        return Names.packed(*self.arrays())
+
+    def names(self, ids: Array | None = None) -> list[str]:
+        """Some names, or all."""
+        return (self.packed() if ids is None else Names.packed(*self.packed().take(ids))).strings()
+
+    def keeping(self, kept: Array) -> "Index":
+        """A finished vocabulary of the names where `kept` is true."""
+        if kept.all():
+            self.growing = False
+            return self
+        return Index(*self.packed().take(np.flatnonzero(kept)))
+
+    def reopened(self) -> "Index":
+        """A copy that grows."""
+        copy = Index(*self.arrays())
+        copy.growing = True
+        return copy
+
+
+class Columns:
+    """A vocabulary of fixed size: the columns of a matrix, or the buckets that names hash to."""
+
+    def __init__(
+        self, size: int, labels: Sequence[str] | None = None, hashed: bool = False
+    ) -> None:
+        self.size, self.labels, self.hashed = size, labels, hashed
+
+    def __len__(self) -> int:
+        return self.size
+
+    def ids(self, keys: Array, namer: Namer) -> Array:
+        """The bucket of each key."""
+        return (keys % self.size).astype(np.uint32)
+
+    def ids_of(self, names: Names, prefix: str = "") -> Array:
+        """The bucket of each name after a prefix."""
+        return self.ids(names.keys(prefix), names.take)
+
+    def names(self, ids: Array | None = None) -> list[str]:
+        """Some names, or all."""
+        numbers = range(self.size) if ids is None else ids.tolist()
+        if self.labels is not None:
+            return [self.labels[j] for j in numbers]
+        return [f"{'#' if self.hashed else 'x'}{j}" for j in numbers]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names())}
+
+    def find(self, name: str) -> int:
+        """The id of one name, or ABSENT."""
+        return self._numbers.get(name, ABSENT)
+
+
+Vocabulary = Index | Columns
+
+
+@kernel
+def _find(
+    keys: Array, start: int, slots: Array, known: Array, size: int, ids: Array, fresh: Array
+) -> tuple[int, int]:
+    """Linear probing; a slot holds 1 + an id. Given room in `fresh`, lists the entries it adds.
+
+    Returns the entry reached, which falls short if the table fills, and the number added.
+    """
+    mask, added = len(slots) - 1, 0
+    for e in range(start, len(keys)):
+        prefetch(slots, (keys[min(e + 16, len(keys) - 1)] * 0x2545F4914F6CDD1D >> 28) & mask)
+        key = keys[e]
+        slot = (key * 0x2545F4914F6CDD1D >> 28) & mask
+        while slots[slot] and known[slots[slot] - 1] != key:
+            slot = (slot + 1) & mask
+        if len(fresh) and not slots[slot]:
+            if size + added == len(known):
+                return e, added
+            known[size + added], fresh[added] = key, e
+            added += 1
+            slots[slot] = size + added
+        ids[e] = slots[slot] - 1  # an empty slot wraps round to ABSENT
+    return len(keys), added

@@ -1,0 +1,110 @@
+"""Input that is a matrix of numbers already."""
+
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, plain
+from loglinear.engine.rows import Rows
+from loglinear.features.index import Columns, Vocabulary
+from loglinear.features.outputs import not_finite
+from loglinear.features.sites import Sites, Table
+
+
+class ColumnCountError(ValueError):
+    """A matrix has `found` columns where the model has `expected`."""
+
+    def __init__(self, found: int, expected: int, model: str = "the model") -> None:
+        super().__init__(found, expected, model)
+
+    def __str__(self) -> str:
+        return "X has {0} features, but {2} is expecting {1} features as input".format(*self.args)
+
+
+def columns_of(items: Any) -> Columns:
+    """The vocabulary of a matrix or of a table of numbers."""
+    if isinstance(items, Table):
+        return Columns(len(items.columns), list(map(str, items.columns)))
+    shape = _as_matrix(items).shape
+    if not shape[1]:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return Columns(shape[1])
+
+
+def matrix_features(sites: Sites, items: Any, vocabulary: Vocabulary) -> Rows | Array:
+    """The items as a dense matrix or as sparse rows, checked."""
+    if not len(sites):
+        return np.zeros((0, len(vocabulary)))
+    matrix = _as_matrix(_by_name(items, vocabulary) if isinstance(items, Table) else items)
+    if matrix.shape[1] != len(vocabulary):
+        raise ColumnCountError(matrix.shape[1], len(vocabulary))
+    dense = isinstance(matrix, np.ndarray)
+    values = matrix if dense else matrix.data
+    values = plain(values, np.float32 if values.dtype == np.float32 else np.float64)
+    flat = values.reshape(-1)
+    with np.errstate(all="ignore"):
+        suspect = not np.isfinite(flat @ flat)
+    if suspect and not (good := np.isfinite(flat)).all():
+        entry = int(good.argmin())
+        if dense:
+            site, column = divmod(entry, matrix.shape[1])
+        else:
+            site, column = np.searchsorted(matrix.indptr, entry, "right") - 1, matrix.indices[entry]
+        problem = not_finite(vocabulary.names(np.array([column]))[0], flat[entry])
+        raise ValueError(f"{sites.place(site)}: {problem}; NaN and inf cannot be features")
+    if dense:
+        return values
+    return Rows(
+        plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32).view(np.uint32), values
+    )
+
+
+def _by_name(table: Table, vocabulary: Any) -> Array:
+    columns = {str(name): column for name, column in table.columns.items()}
+    names = vocabulary.labels or list(columns)
+    if missing := [name for name in names if name not in columns]:
+        raise ValueError(f"X lacks columns that the model was fitted on: {missing!r:.200}")
+    if wrong := [name for name in names if columns[name].dtype.kind not in "biuf"]:
+        raise ValueError(
+            f"these columns must hold numbers, as they did in training: {wrong!r:.200}"
+        )
+    return np.array([columns[name] for name in names]).T
+
+
+def _as_matrix(items: Any) -> Any:
+    if isinstance(items, list) and hasattr(items[0], "tocsr"):
+        from scipy.sparse import vstack
+
+        items = checked_sparse(vstack([row.reshape(1, -1) for row in items]))
+    if not hasattr(items, "tocsr"):
+        items = np.asarray(items)
+    if items.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if items.dtype.kind not in "biuf":
+        items = items.astype(float)
+    if items.ndim != 2:
+        raise ValueError(
+            f"expected a matrix with a row for each example, not an array of shape {items.shape}. "
+            "Reshape your data: X.reshape(-1, 1) if it is one feature, X.reshape(1, -1) if one example"
+        )
+    return items
+
+
+def checked_sparse(matrix: Any) -> Any:
+    """A CSR matrix that the kernels can trust: indices in range, and none twice in a row."""
+    try:
+        if matrix.format in ("csr", "csc", "bsr"):
+            # A new wrapper, because scipy's check rewrites the object and trusts its cached flags.
+            matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+            matrix.check_format(full_check=True)
+        elif matrix.format == "coo":
+            matrix = type(matrix)((matrix.data, matrix.coords), shape=matrix.shape)
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
+    matrix = matrix.tocsr()
+    if matrix.ndim == 2 and not matrix.has_canonical_format:
+        rows = Rows(plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32).view(np.uint32))
+        if rows.repeats(matrix.shape[1]):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    return matrix

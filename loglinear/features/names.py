@@ -1,0 +1,115 @@
+"""Feature names in bulk, as spans of UTF-8, and the keys that stand for them.
+
+A key is the polynomial of a name's bytes at BASE, modulo 2⁶¹ − 1. The key of two names joined is
+key(a) · BASE^len(b) + key(b), so shifted and conjoined names get their keys without being built.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.jit import kernel
+from loglinear.engine.modular import PRIME, multiply_add
+
+BASE = 0x1B873593CC9E2D51
+_NO_POWERS = np.empty(0, np.int64)
+
+
+def _encode(text: str) -> bytearray:
+    return bytearray(text, "utf-8", "surrogatepass")
+
+
+def key_of(name: str) -> int:
+    """The key of one name."""
+    key = 0
+    for byte in _encode(name):
+        key = (key * BASE + byte + 1) % PRIME
+    return key
+
+
+class Names(NamedTuple):
+    """Name i is data[starts[i]:ends[i]]."""
+
+    data: Array
+    starts: Array
+    ends: Array
+
+    @classmethod
+    def packed(cls, data: Array, bounds: Array) -> "Names":
+        """Names that lie end to end."""
+        return cls(data, bounds[:-1], bounds[1:])
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> "Names":
+        """From Python strings; a TypeError if any is not one."""
+        text = "".join(strings)
+        data = np.frombuffer(_encode(text), np.uint8)
+        bounds = offsets(np.fromiter(map(len, strings), np.int64, len(strings)))
+        if len(data) > len(text):
+            _count_bytes(data, bounds)
+        return cls.packed(data, bounds)
+
+    def strings(self) -> list[str]:
+        """As Python strings."""
+        raw, spans = self.data.tobytes(), zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [raw[start:end].decode("utf-8", "surrogatepass") for start, end in spans]
+
+    def keys(self, prefix: str = "") -> Array:
+        """The key of each name after a prefix."""
+        keys = np.empty(len(self.starts), np.int64)
+        _hash(*self, key_of(prefix), keys, _NO_POWERS)
+        return keys
+
+    def keys_and_powers(self) -> tuple[Array, Array]:
+        """The key of each name, and BASE to the power of its length."""
+        keys, powers = np.empty((2, len(self.starts)), np.int64)
+        _hash(*self, 0, keys, powers)
+        return keys, powers
+
+    def take(self, chosen: Array, prefix: str = "") -> tuple[Array, Array]:
+        """The data and bounds of the chosen names, each after a prefix, packed end to end."""
+        head = np.frombuffer(_encode(prefix), np.uint8)
+        starts, ends = self.starts[chosen], self.ends[chosen]
+        bounds = offsets(ends - starts + len(head))
+        data = np.empty(bounds[-1], np.uint8)
+        _copy(self.data, starts, ends, head, data)
+        return data, bounds
+
+
+@kernel
+def _count_bytes(data: Array, bounds: Array) -> None:
+    """Turn bounds in code points into bounds in bytes."""
+    at = seen = 0
+    for i in range(len(bounds)):
+        while seen < bounds[i]:
+            lead = data[at]
+            at += 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+            seen += 1
+        bounds[i] = at
+
+
+@kernel
+def _hash(data: Array, starts: Array, ends: Array, head: int, keys: Array, powers: Array) -> None:
+    for i in range(len(keys)):
+        key, power = head, 1
+        for at in range(starts[i], ends[i]):
+            key = multiply_add(key, BASE, data[np.uintp(at)] + 1)
+            if len(powers):
+                power = multiply_add(power, BASE, 0)
+        keys[i] = key
+        if len(powers):
+            powers[i] = power
+
+
+@kernel
+def _copy(data: Array, starts: Array, ends: Array, head: Array, out: Array) -> None:
+    size = 0
+    for i in range(len(starts)):
+        for at in range(len(head)):
+            out[size] = head[at]
+            size += 1
+        for at in range(starts[i], ends[i]):
+            out[size] = data[at]
+            size += 1

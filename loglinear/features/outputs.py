@@ -1,0 +1,132 @@
+"""From what templates yield to names and values."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.rows import ONES
+
+
+class Outputs(NamedTuple):
+    """The features of a run of calls. `sizes` is None if each gave one, `values` empty if all are 1."""
+
+    names: list[str]
+    sizes: list[int] | None = None
+    values: Array = ONES
+
+    def indptr(self) -> Array:
+        """Where each call's features start."""
+        return np.arange(len(self.names) + 1) if self.sizes is None else offsets(self.sizes)
+
+
+def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Exception]) -> Outputs:
+    """Run the calls and check what they yield. `fail(call, problem)` makes the error."""
+    yielded: list[Any] = []
+    ends = [0]
+    try:
+        for features in calls:
+            yielded += features
+            ends.append(len(yielded))
+    except Exception as error:
+        raise fail(len(ends) - 1, error) from error
+    sizes = list(map(int.__sub__, ends[1:], ends))
+    kinds = set(map(type, yielded))
+    if kinds <= {str}:
+        return Outputs(yielded, sizes)
+    if kinds == {tuple} and set(map(len, yielded)) == {2}:
+        outputs = _from_pairs([pair[0] for pair in yielded], [pair[1] for pair in yielded], sizes)
+        if outputs:
+            return finite(outputs, fail)
+    names: list[str] = []
+    values: list[float] = []
+    for call, (lo, hi) in enumerate(zip(ends, ends[1:], strict=False)):
+        before = len(names)
+        try:
+            for feature in yielded[lo:hi]:
+                _add(feature, "", names, values)
+        except (TypeError, ValueError) as error:
+            raise fail(call, error) from error
+        sizes[call] = len(names) - before
+    return finite(Outputs(names, sizes, np.array(values, float)), fail)
+
+
+def of_dicts(dicts: list[dict[Any, Any]], fail: Callable[[int, object], Exception]) -> Outputs:
+    """`gather` over the items of dicts, without making a pair of each."""
+    keys, values = [], []
+    for features in dicts:
+        keys += features
+        values += features.values()
+    outputs = _from_pairs(keys, values, list(map(len, dicts)))
+    return finite(outputs, fail) if outputs else gather(map(dict.items, dicts), fail)
+
+
+def _from_pairs(keys: list[Any], values: list[Any], sizes: list[int]) -> Outputs | None:
+    """The common case, in bulk: text for keys, and text or plain numbers for values."""
+    kinds = set(map(type, values))
+    if not kinds <= {str, bool, int, float, np.float64} or not set(map(type, keys)) <= {str}:
+        return None
+    if str in kinds:
+        keys = [f"{k}:{v}" if type(v) is str else k for k, v in zip(keys, values, strict=True)]
+        values = [] if kinds == {str} else [1 if type(v) is str else v for v in values]
+    return Outputs(keys, sizes, np.array(values, float))
+
+
+def _add(feature: Any, prefix: str, names: list[str], values: list[float]) -> None:
+    if isinstance(feature, str | Integral | np.bool_):
+        feature = (feature, 1.0)
+    if not isinstance(feature, tuple | list) or len(feature) != 2:
+        raise TypeError(f"expected a name or (name, value), not {feature!r:.60}")
+    name, value = f"{prefix}{feature[0]}", feature[1]
+    if isinstance(value, str):
+        name, value = f"{name}:{value}", 1.0
+    if isinstance(value, Real | np.bool_):
+        names.append(name)
+        values.append(float(value))
+    elif isinstance(value, Mapping | list | tuple | set | frozenset) and not _is_vector(value):
+        for inner in as_features(value):
+            _add(inner, f"{name}:", names, values)
+    elif value is not None:
+        vector = np.asarray(value, float).ravel()
+        names += _components(name, len(vector))
+        values += vector.tolist()
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, Real) for item in value)
+
+
+@functools.lru_cache(64)
+def _components(name: str, size: int) -> list[str]:
+    return [f"{name}:{j}" if name else str(j) for j in range(size)]
+
+
+def as_features(result: Any) -> Iterable[Any]:
+    """What a template may return instead of yielding: nothing, one feature, a dict or a list."""
+    if result is None:
+        return ()
+    if isinstance(result, Mapping):
+        return result.items()
+    if isinstance(result, set | frozenset):
+        return sorted(result, key=str)  # a set's order changes from run to run
+    if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
+        return (("", result),)
+    pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Real)
+    return (result,) if pair or isinstance(result, str | Real) else result  # type: ignore[no-any-return]
+
+
+def finite(outputs: Outputs, fail: Callable[[int, object], Exception]) -> Outputs:
+    """The outputs, unless a value is NaN or infinite."""
+    if not (good := np.isfinite(outputs.values)).all():
+        entry = int(good.argmin())
+        call = int(np.searchsorted(outputs.indptr(), entry, "right")) - 1
+        raise fail(call, not_finite(outputs.names[entry], outputs.values[entry]))
+    return outputs._replace(values=ONES) if (outputs.values == 1).all() else outputs
+
+
+def not_finite(name: object, value: float) -> str:
+    """The complaint about a value."""
+    return f"the value of {name!r} is {'NaN' if np.isnan(value) else 'infinite'}"

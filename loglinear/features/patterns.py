@@ -1,0 +1,54 @@
+"""CRF++ template files."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+from loglinear.features.template import CompoundTemplate, Term, within_limits
+from loglinear.features.tokens import Column
+
+_MACRO = re.compile(r"%x\[\s*([-+]?[0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\]")
+
+
+class Patterns(CompoundTemplate, name="Patterns"):
+    """Templates in the language of CRF++, one to a line.
+
+    `%x[row,column]` reads a cell of the token `row` places away. A `U` line is crossed with the
+    label and a `B` line with the pair of labels. `#` starts a comment. A bare `B` stands for the
+    plain transitions, which a CRF has in any case unless `transitions="none"`.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._terms: list[Term] = []
+        for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+            try:
+                self._terms += within_limits(_parse(re.sub(r"(^|\s)#.*", "", line).strip()))
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}: {line!r:.80}") from None
+        if not within_limits(self._terms):
+            raise ValueError("no patterns: expected lines such as U00:%x[0,0]")
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str], encoding: str = "utf-8-sig") -> "Patterns":
+        """Read a template file."""
+        try:
+            return cls(Path(path).read_text(encoding))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def terms(self) -> list[Term]:
+        return self._terms
+
+
+def _parse(line: str) -> list[Term]:
+    if line in ("", "B", "b"):
+        return []
+    if line[0] not in "UBub":
+        raise ValueError("a pattern starts with U or B")
+    pieces = _MACRO.split(line)
+    if any("%" in literal for literal in pieces[::3]):
+        raise ValueError("a macro is written %x[row,column]")
+    cells = zip(pieces[1::3], pieces[2::3], strict=True)
+    factors = tuple((Column(int(column)), int(row)) for row, column in cells)
+    return [Term(factors, tuple(pieces[::3]), edge=line[0] in "Bb")]

@@ -1,0 +1,210 @@
+"""The abstract template, its registry, and the ways to combine templates."""
+
+import functools
+import inspect
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.rows import Rows
+from loglinear.features.index import Vocabulary
+from loglinear.features.outputs import Outputs, as_features, gather
+from loglinear.features.sites import Sites
+from loglinear.registry import Registered, Registry
+
+MAX_OFFSET, MAX_FACTORS, MAX_TERMS = 1000, 32, 10_000
+Kind = Literal["input", "joint", "window"]
+registry = Registry("template")
+
+
+class Term(NamedTuple):
+    """One conjunction of templates, each read at an offset. Every template expands to these.
+
+    `literals` spell its names: the text before, between and after the factors' own names.
+    """
+
+    factors: tuple[tuple["FeatureTemplate", int], ...]
+    literals: tuple[str, ...] | None = None  # None: made from the factors' labels
+    edge: bool = False  # crossed with pairs of labels
+
+
+class FeatureTemplate(Registered, ABC):
+    """A pure function from input to named features. Register with `class T(FeatureTemplate, name=…)`.
+
+    By `kind`, `extract` takes x ("input": crossed with every label), x and y ("joint": one weight
+    whatever the label), or the sequence and a position ("window").
+    """
+
+    registry = registry
+    kind: ClassVar[Kind] = "input"
+
+    @abstractmethod
+    def extract(self, *given: Any) -> Iterable[Any]:
+        """Yield names, which have the value 1, or (name, value) pairs."""
+
+    def reweigh(self, rows: Rows, counts: Array, total: float) -> Array:
+        """Override to use corpus statistics: return new values for this template's rows.
+
+        `counts[rows.ids]` is the weight of the training sites that had each entry's feature, out
+        of `total`. Unknown features are already gone. Not applied inside `*` or at an offset.
+        """
+        return rows.values
+
+    @property
+    def label(self) -> str:
+        """What the names of its features start with."""
+        return getattr(self, "name", type(self).__name__)
+
+    def at(self, *offsets: int) -> "FeatureTemplate":
+        """This template, read at each of these distances from the current token."""
+        return Shifted(self, offsets)
+
+    def __mul__(self, other: "FeatureTemplate") -> "FeatureTemplate":
+        return Product(self, other) if isinstance(other, FeatureTemplate) else NotImplemented
+
+    def __call__(self, *given: Any) -> Iterable[Any]:
+        return self.extract(*given)
+
+    def terms(self) -> list[Term]:
+        """The conjunctions that this template stands for."""
+        return [Term(((self, 0),))]
+
+    def outputs(self, sites: Sites) -> Outputs:
+        """`extract` for each distinct site, with each label or at each position as `kind` asks."""
+        items, extract, per_site = sites.distinct[0], self.extract, 1
+        if self.kind == "input":
+            calls: Iterator[Any] = map(extract, items)
+        elif self.kind == "window":
+            sequences = (sites.items[lo:hi] for lo, hi in itertools.pairwise(sites.bounds))
+            calls = (extract(tokens, t) for tokens in sequences for t in range(len(tokens)))
+        elif sites.candidates is not None:
+            calls = map(extract, items, sites.candidates)
+        else:
+            calls = itertools.starmap(extract, itertools.product(items, sites.labels))
+            per_site = len(sites.labels)
+
+        def fail(call: int, problem: object) -> Exception:
+            site = call if self.kind == "window" else sites.first_site(call // per_site)
+            return sites.error(self.label, site, problem)
+
+        return gather(
+            calls if inspect.isgeneratorfunction(extract) else map(as_features, calls), fail
+        )
+
+
+class BulkTemplate(FeatureTemplate):
+    """A template that, standing alone, makes its rows without a Python call for each feature."""
+
+    @abstractmethod
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+        """A row for each site, with no id twice in one."""
+
+
+class CompoundTemplate(FeatureTemplate):
+    """A template made of others. It has terms but no `extract` of its own."""
+
+    def extract(self, *given: Any) -> Iterable[Any]:
+        raise TypeError(f"{self!r} has no features apart from a model: see the model's phi(x, y)")
+
+    @abstractmethod
+    def terms(self) -> list[Term]: ...
+
+
+def within_limits(terms: Iterable[Term]) -> list[Term]:
+    """The terms, unless they are too many, too deep or reach too far."""
+    listed = list(itertools.islice(terms, MAX_TERMS + 1))
+    if len(listed) > MAX_TERMS:
+        raise ValueError(f"a template may expand to at most {MAX_TERMS:,} conjunctions")
+    if any(len(term.factors) > MAX_FACTORS for term in listed):
+        raise ValueError(f"a conjunction may have at most {MAX_FACTORS} factors")
+    if any(abs(offset) > MAX_OFFSET for term in listed for _, offset in term.factors):
+        raise ValueError(f"a template may reach at most {MAX_OFFSET:,} tokens away")
+    return listed
+
+
+class Shifted(CompoundTemplate, name="Shifted"):
+    """What `template.at(*offsets)` returns. Beyond the ends it reads `_B-1`, `_B+1` and so on."""
+
+    def __init__(self, template: FeatureTemplate, offsets: Sequence[int]) -> None:
+        if not offsets or not all(isinstance(offset, int) for offset in offsets):
+            raise TypeError(f"at() takes one or more whole numbers, not {offsets!r}")
+        self.template, self.offsets = template, tuple(offsets)
+        self._terms = within_limits(
+            Term(tuple((leaf, at + offset) for leaf, at in term.factors), None, term.edge)
+            for offset in offsets
+            for term in template.terms()
+        )
+
+    def terms(self) -> list[Term]:
+        return self._terms
+
+    def __repr__(self) -> str:
+        return f"{self.template!r}.at({', '.join(map(str, self.offsets))})"
+
+
+class Product(CompoundTemplate, name="Product"):
+    """What `left * right` returns: a feature for each pair of theirs, with the values multiplied."""
+
+    def __init__(self, left: FeatureTemplate, right: FeatureTemplate) -> None:
+        self.left, self.right = left, right
+        self._terms = within_limits(
+            Term(a.factors + b.factors, None, a.edge or b.edge)
+            for a, b in itertools.product(left.terms(), right.terms())
+        )
+
+    def terms(self) -> list[Term]:
+        return self._terms
+
+    def __repr__(self) -> str:
+        return f"({self.left!r} * {self.right!r})"
+
+
+class Transitions(CompoundTemplate, name="Transitions"):
+    """Transitions conditioned on a template, with weights only for the label pairs seen with it."""
+
+    def __init__(self, template: FeatureTemplate) -> None:
+        self.template = template
+
+    def terms(self) -> list[Term]:
+        return [term._replace(edge=True) for term in self.template.terms()]
+
+
+def _decorator(kind: Kind, name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+    if not isinstance(name, str):
+        raise TypeError(f'the decorator needs a name: @{kind}_template("name")')
+
+    return functools.partial(_from_function, kind, name)
+
+
+def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> FeatureTemplate:
+    # The function's name will hold the template, so pickle must look for it one step further.
+    qualname = function.__qualname__.removesuffix(".extract")
+    function.__qualname__ = f"{qualname}.extract"
+    body = {
+        "kind": kind,
+        "extract": staticmethod(function),
+        "__module__": function.__module__,
+        "__qualname__": qualname,
+        "__doc__": function.__doc__,
+        "__repr__": lambda _: name,
+        "__reduce__": lambda _: (_from_function, (kind, name, function)),
+        "__deepcopy__": lambda self, _: self,
+    }
+    return type(function.__name__, (FeatureTemplate,), body, name=name)()  # type: ignore[no-any-return]
+
+
+def input_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+    """Make and register a template of g(x), whose features are crossed with every label."""
+    return _decorator("input", name)
+
+
+def joint_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+    """Make and register a template of φ(x, y): one weight for each feature, whatever the label."""
+    return _decorator("joint", name)
+
+
+def window_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+    """Make and register a template of (tokens, t), which sees the whole sequence."""
+    return _decorator("window", name)

@@ -1,0 +1,151 @@
+"""Templates for tokens. A token is a string, or a row whose first column is one."""
+
+import functools
+import re
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loglinear.features.outputs import Outputs
+from loglinear.features.sites import Sites
+from loglinear.features.template import FeatureTemplate
+
+
+def _cell(token: Any, column: Any) -> Any:
+    if not isinstance(token, str):
+        try:
+            return token[column]
+        except LookupError:
+            raise LookupError(f"the token {token!r:.60} has no column {column!r}") from None
+    if column != 0:
+        raise LookupError(f"the token {token!r:.60} is plain text, with no column {column!r}")
+    return token
+
+
+class _Spelling(FeatureTemplate):
+    """One name for each token, from the spelling of a column."""
+
+    def __init__(self, column: Any = 0) -> None:
+        self.column = column
+
+    @property
+    def label(self) -> str:
+        stem = f"{self.name.lower()}{getattr(self, 'length', '')}"
+        return stem if self.column == 0 else f"{stem}({self.column})"
+
+    @abstractmethod
+    def spell(self, words: list[str]) -> list[str]:
+        """The name for each word."""
+
+    def _words(self, tokens: Sequence[Any]) -> list[str]:
+        column = self.column
+        cells = [t if type(t) is str and column == 0 else _cell(t, column) for t in tokens]
+        return [unicodedata.normalize("NFKC", cell) for cell in cells]
+
+    def extract(self, token: Any) -> Iterable[str]:  # type: ignore[override]
+        yield from self.spell(self._words([token]))
+
+    def outputs(self, sites: Sites) -> Outputs:
+        key = (type(self)._words, self.column)
+        if key not in sites.shared:
+            try:
+                sites.shared[key] = self._words(sites.distinct[0])
+            except (LookupError, TypeError):
+                return super().outputs(sites)  # token by token, to name the one at fault
+        return Outputs(self.spell(sites.shared[key]))
+
+
+class Word(_Spelling, name="Word"):
+    """The token as written."""
+
+    def spell(self, words: list[str]) -> list[str]:
+        return words
+
+
+class Column(Word, name="Column"):
+    """One cell of the token's row, with no normalisation: CRF++'s %x[0, column]."""
+
+    def _words(self, tokens: Sequence[Any]) -> list[str]:
+        return [str(_cell(token, self.column)) for token in tokens]
+
+
+class Lower(_Spelling, name="Lower"):
+    """The token in lower case."""
+
+    def spell(self, words: list[str]) -> list[str]:
+        return list(map(str.lower, words))
+
+
+class _Affix(_Spelling):
+    def __init__(self, length: int = 3, column: Any = 0) -> None:
+        if not isinstance(length, int) or length < 1:
+            raise ValueError(f"length must be a whole number from 1, not {length!r}")
+        self.length, self.column = length, column
+
+
+class Prefix(_Affix, name="Prefix"):
+    """The first `length` characters, in lower case."""
+
+    def spell(self, words: list[str]) -> list[str]:
+        length = self.length
+        return [word[:length].lower() for word in words]
+
+
+class Suffix(_Affix, name="Suffix"):
+    """The last `length` characters, in lower case."""
+
+    def spell(self, words: list[str]) -> list[str]:
+        start = -self.length
+        return [word[start:].lower() for word in words]
+
+
+class _Shapes(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        shape = {"Lu": "X", "Lt": "X", "Ll": "x", "Nd": "d"}.get(category, character)
+        if category in ("Lo", "Lm"):  # no case, so the script's initial: C(JK), H(iragana), K…
+            shape = unicodedata.name(character, "L")[0]
+        self[code] = shape = "" if category[0] == "M" else " " if character.isspace() else shape
+        return shape
+
+
+_SHAPES = _Shapes()
+_REPEATS = re.compile(r"(.)(?=\1)")
+
+
+@functools.lru_cache(4096)
+def _collapse(shape: str) -> str:
+    return _REPEATS.sub("", shape)
+
+
+class Shape(_Spelling, name="Shape"):
+    """The classes of the characters, each run written once: "McCoy-22" is "XxXx-d"."""
+
+    def spell(self, words: list[str]) -> list[str]:
+        return [_collapse(word.translate(_SHAPES)) for word in words]
+
+
+class Vectors(FeatureTemplate, name="Vectors"):
+    """A dense vector for each token: the array in one of its columns, or its entry in `table`.
+
+    A word missing from the table, as written and in lower case, gets no features.
+    """
+
+    def __init__(self, table: Mapping[str, Any] | None = None, column: Any = 0) -> None:
+        self.table, self.column = table, column
+
+    @property
+    def label(self) -> str:
+        return "vectors" if self.column == 0 else f"vectors({self.column})"
+
+    def extract(self, token: Any) -> Iterable[tuple[str, Any]]:  # type: ignore[override]
+        whole = isinstance(token, np.ndarray) and token.dtype.kind == "f"
+        vector = token if whole else _cell(token, self.column)
+        if self.table is not None:
+            vector = self.table.get(vector, self.table.get(vector.lower()))
+        if vector is not None:
+            yield "", np.asarray(vector, float)

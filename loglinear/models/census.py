@@ -1,0 +1,172 @@
+"""What the training data holds: counts of attributes and labels, and which pairs occur."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import kernel
+from loglinear.engine.rows import Rows, sparse
+from loglinear.features.extractor import EDGE, INPUT, JOINT
+from loglinear.models.encoder import Encoded
+
+
+class Questions(NamedTuple):
+    """What a census needs to know of the encoder and the settings."""
+
+    families: list[int]  # of each source
+    attributes: list[int]  # the size of each family's vocabulary
+    labels: int
+    linked: bool
+    candidates: bool
+    seen: bool  # pairs="seen"
+    count_matrices: bool
+
+
+class Census(NamedTuple):
+    """Additive statistics. Lists have an entry for each group of chunks."""
+
+    examples: int
+    sites: int
+    total: float  # the weight of the sites; with candidates, of the examples
+    entries: int
+    partial: int  # chunks with partial labels
+    lightest: list[float]
+    scales: list[float]  # the largest magnitude among each source's sparse values; inf if dense
+    counts: Array  # the weight of the sites that have each attribute, family after family
+    labels: Array  # the weight of each label
+    bigrams: Array  # the weight of each pair of consecutive labels; number `labels` is the edge
+    input_pairs: list[Array]
+    edge_pairs: list[Array]
+
+
+def take_census(chunks: Iterable[Encoded], asked: Questions) -> tuple[Any, ...]:
+    """The fields of a `Census` of some chunks."""
+    k, starts = asked.labels, np.cumsum([0, *asked.attributes])
+    counts, labels = np.zeros(starts[-1]), np.zeros(k)
+    bigrams = np.zeros((k + 1, k + 1) if asked.linked else 0)
+    pairs = {
+        INPUT: _PairSet(asked.attributes[INPUT], k),
+        EDGE: _PairSet(asked.attributes[EDGE], k * k),
+    }
+    examples = sites = entries = partial = 0
+    total, lightest, scales = 0.0, [], []
+    for chunk in chunks:
+        sizes = np.diff(chunk.bounds)
+        weights = chunk.weights if asked.candidates else np.repeat(chunk.weights, sizes)
+        gold = gold_labels(chunk, asked.candidates)
+        labels += np.bincount(gold[gold >= 0], weights[gold >= 0], k)
+        links = _links(chunk, weights, bigrams) if asked.linked else gold
+        examples, sites = examples + len(sizes), sites + int(chunk.bounds[-1])
+        total, partial = total + weights.sum(), partial + (chunk.allowed is not None)
+        lightest.append(float(chunk.weights.min()))
+        for family, features in zip(asked.families, chunk.features, strict=True):
+            if isinstance(features, Rows):
+                values = features.values
+                entries += len(features.ids)
+                scales.append(float(max(values.max(initial=1), -values.min(initial=0))))
+            else:
+                entries += features.size
+                scales.append(np.inf if features.dtype == np.float64 else 1.0)
+            if asked.count_matrices:
+                rows = sparse(features)
+                if family == JOINT:  # once for the site, however many labels it fires with
+                    grouped = (
+                        rows.indptr[chunk.bounds] if asked.candidates else rows.indptr[::k].copy()
+                    )
+                    rows = Rows(grouped, rows.ids, np.abs(rows.values)).merged()
+                rows.add_counts(weights, counts[starts[family] :])
+            if family == EDGE:
+                pairs[EDGE].add(sparse(features), links)
+            elif family == INPUT and (asked.seen or asked.candidates):
+                pairs[INPUT].add(*_meetings(chunk, sparse(features), gold, asked))
+    found = ([some.pairs()] for some in pairs.values())
+    return (
+        examples,
+        sites,
+        total,
+        entries,
+        partial,
+        lightest,
+        scales,
+        counts,
+        labels,
+        bigrams,
+        *found,
+    )
+
+
+def gold_labels(chunk: Encoded, candidates: bool) -> Array:
+    """The gold label of each site or, with candidates, of each example; −1 where there is none."""
+    if not candidates:
+        return chunk.gold
+    return (
+        np.full(len(chunk.weights), -1) if chunk.labels is None else chunk.labels[chunk.gold == 0]
+    )
+
+
+def _meetings(chunk: Encoded, rows: Rows, gold: Array, asked: Questions) -> tuple[Rows, Array]:
+    """Rows, each with a label that its attributes get a weight for."""
+    if chunk.allowed is not None:
+        return rows.take(np.repeat(np.arange(rows.height), chunk.allowed.sizes)), chunk.allowed.ids
+    if asked.seen or chunk.labels is None:
+        return rows, gold
+    # A label that is never a candidate beside an attribute would keep the weight 0 anyway.
+    return rows.take(np.repeat(np.arange(rows.height), np.diff(chunk.bounds))), chunk.labels
+
+
+def _links(chunk: Encoded, weights: Array, bigrams: Array) -> Array:
+    """Count consecutive labels, and return previous · K + label for each site, or −1."""
+    k, sites = len(bigrams) - 1, np.flatnonzero(chunk.gold >= 0)
+    example = np.repeat(np.arange(len(chunk.weights)), np.diff(chunk.bounds))[sites]
+    first, last = np.diff(example, prepend=-1) > 0, np.diff(example, append=len(chunk.weights)) > 0
+    label, linked = chunk.gold[sites], ~first
+    if chunk.allowed is not None:  # a site with no single label hides the links beside it
+        linked &= np.diff(sites, prepend=0) == 1
+        first, last = sites == chunk.bounds[example], sites == chunk.bounds[example + 1] - 1
+    previous = np.where(first, k, np.roll(label, 1))
+    cells = np.append((previous * (k + 1) + label)[linked | first], label[last] * (k + 1) + k)
+    amounts = np.append(weights[sites][linked | first], weights[sites][last])
+    np.add.at(bigrams.reshape(-1), cells, amounts)
+    links = np.full(len(chunk.gold), -1)
+    links[sites[linked]] = (previous * k + label)[linked]
+    return links
+
+
+class _PairSet:
+    """A set of attribute · columns + column: a map of flags where that is small, else sorted runs."""
+
+    def __init__(self, attributes: int, columns: int) -> None:
+        self.columns, self.runs = columns, [np.empty(0, np.int64)]
+        self.size = attributes * columns
+        self.flags: Array | None = None
+
+    def add(self, rows: Rows, columns: Array) -> None:
+        if self.size <= 1 << 26:
+            self.flags = np.zeros(self.size, bool) if self.flags is None else self.flags
+            _flag(rows.indptr, rows.ids, columns.astype(np.int64), self.columns, self.flags)
+            return
+        columns = np.repeat(columns, rows.sizes)
+        self.runs.append(
+            union([(rows.ids.astype(np.int64) * self.columns + columns)[columns >= 0]])
+        )
+        if sum(map(len, self.runs)) > 3 * len(self.runs[0]):
+            self.runs = [union(self.runs)]
+
+    def pairs(self) -> Array:
+        return union(self.runs) if self.flags is None else np.flatnonzero(self.flags)
+
+
+def union(runs: list[Array]) -> Array:
+    """The different values of some arrays of integers, rising."""
+    values = np.sort(np.concatenate(runs))
+    return values[np.diff(values, prepend=-1) > 0]
+
+
+@kernel
+def _flag(indptr: Array, ids: Array, columns: Array, width: int, flags: Array) -> None:
+    for r in range(len(columns)):
+        if columns[r] >= 0:
+            for e in range(indptr[r], indptr[r + 1]):
+                flags[ids[e] * width + columns[r]] = True

@@ -1,0 +1,203 @@
+"""Whatever users pass as X, y, weights and candidates, checked and cut into chunks."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.features.matrices import checked_sparse
+from loglinear.features.sites import Table
+
+# In tokens, or what costs as much. Input that is held anyway comes in larger chunks, which lets
+# more tokens share the work of a template.
+_STREAMED, _HELD = 1 << 15, 1 << 18
+
+
+class Chunk(NamedTuple):
+    """Consecutive examples. `numbers` are their places in the user's data."""
+
+    inputs: Any
+    numbers: Array
+    weights: Array
+    outputs: Any = None
+    candidates: Any = None
+
+    def take(self, kept: Array) -> "Chunk":
+        """Some of the examples."""
+        return Chunk(*(_take(field, kept) for field in self))
+
+
+def _take(values: Any, kept: Array) -> Any:
+    return (
+        [values[i] for i in kept]
+        if isinstance(values, list)
+        else values
+        if values is None
+        else values[kept]
+    )
+
+
+def chunks(
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    candidates: Any = None,
+    first: int = 0,
+    names: tuple[str, ...] = ("y", "sample_weight", "candidates"),
+) -> Iterator[Chunk]:
+    """X in chunks, with the matching parts of the other arguments. Generators are never held."""
+    by_function = callable(candidates)
+    others = [
+        _Reader(name, values)
+        for name, values in zip(
+            names, (y, sample_weight, None if by_function else candidates), strict=True
+        )
+    ]
+    X, done = _inputs(X), 0
+    for reader in others:
+        reader.expect(count(X))
+    for inputs in _cut(X):
+        size = count(inputs) or 0
+        outputs, weights, options = (reader.take(size) for reader in others)
+        numbers = np.arange(first + done, first + done + size)
+        if by_function:
+            options = [candidates(x) for x in inputs]
+        if isinstance(options, list):
+            options = [_candidates(some, n) for some, n in zip(options, numbers, strict=True)]
+        weights = np.ones(size) if weights is None else _weights(weights, numbers)
+        yield Chunk(inputs, numbers, weights, outputs, options)
+        done += size
+    for reader in others:
+        reader.finish(done)
+
+
+def count(values: Any) -> int | None:
+    """How many examples, if that can be known without reading them."""
+    if hasattr(values, "shape"):
+        return values.shape[0]  # type: ignore[no-any-return]
+    return len(values) if isinstance(values, Sized) else None
+
+
+def _inputs(X: Any) -> Any:
+    if isinstance(X, list | Table):
+        return X
+    if hasattr(X, "tocsr"):
+        return checked_sparse(X)
+    if hasattr(X, "columns") and hasattr(X, "to_numpy"):
+        return _table(X)
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.ndim == 1 and X.dtype.kind in "OUST":
+            return X.tolist()
+        if X.ndim:
+            return X
+    elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping):
+        return list(X) if isinstance(X, tuple) else X
+    raise TypeError(f"X must be a collection of examples, not one {type(X).__name__}: pass [x]")
+
+
+def _table(frame: Any) -> Table:
+    if len(set(frame.columns)) < len(frame.columns):
+        raise ValueError(f"X has two columns of one name: {list(frame.columns)!r:.200}")
+    columns = {}
+    for name in frame.columns:
+        column = frame[name]
+        if getattr(column.dtype, "kind", "O") in "biuf":
+            values = column.to_numpy()
+            columns[name] = (
+                column.to_numpy(float, na_value=np.nan) if values.dtype == object else values
+            )
+        else:
+            columns[name] = np.where(column.isna(), None, column.to_numpy(object))
+    return Table(columns)
+
+
+def _cut(X: Any) -> Iterator[Any]:
+    if hasattr(X, "shape") or (isinstance(X, list) and len(X) == 1):
+        yield from [X] if count(X) else []
+    elif isinstance(X, Table):
+        yield from (X[start : start + _STREAMED] for start in range(0, len(X), _STREAMED))
+    else:
+        limit, chunk, cost = _HELD if isinstance(X, list) else _STREAMED, [], 0
+        for x in X:
+            chunk.append(x)
+            cost += 1 + (len(x) >> 5 if type(x) is str else len(x) if type(x) in _SIZED else 16)
+            if cost >= limit:
+                yield chunk
+                chunk, cost = [], 0
+        yield from [chunk] if chunk else []
+
+
+_SIZED = {list, tuple, dict, set}
+
+
+class _Reader:
+    """Hands out an argument that must match X in length."""
+
+    def __init__(self, name: str, values: Any) -> None:
+        if hasattr(values, "__array__"):
+            values = np.asarray(values)
+        elif values is not None and (
+            isinstance(values, str | Mapping) or not isinstance(values, Iterable)
+        ):
+            raise TypeError(f"{name} must have an entry for each example, not be {values!r:.60}")
+        self.name, self.values, self.taken = name, values, 0
+        self.rest = iter(() if values is None else values)
+
+    def expect(self, examples: int | None) -> None:
+        if (
+            self.values is not None
+            and examples is not None
+            and count(self.values) not in (None, examples)
+        ):
+            raise self._mismatch(examples, count(self.values))
+
+    def take(self, size: int) -> Any:
+        if self.values is None:
+            return None
+        if isinstance(self.values, np.ndarray) and self.values.dtype != object:
+            some = self.values[self.taken : self.taken + size]
+        else:
+            some = list(itertools.islice(self.rest, size))
+        self.taken += len(some)
+        if len(some) < size:
+            raise self._mismatch("more", self.taken)
+        return some
+
+    def finish(self, examples: int) -> None:
+        if (
+            self.values is not None
+            and count(self.values) is None
+            and list(itertools.islice(self.rest, 1))
+        ):
+            raise self._mismatch(examples, "more")
+        self.expect(examples)
+
+    def _mismatch(self, examples: object, entries: object) -> ValueError:
+        return ValueError(
+            f"X and {self.name} differ in length: X has {examples} examples and {self.name} has {entries}"
+        )
+
+
+def _weights(given: Any, numbers: Array) -> Array:
+    weights = np.array(given, float)
+    if weights.ndim != 1:
+        raise ValueError(
+            f"sample_weight must have one number for each example, not shape {weights.shape}"
+        )
+    if not (good := np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(
+            f"example {numbers[good.argmin()]} has the sample_weight {weights[good.argmin()]}; "
+            "weights must be finite and not negative"
+        )
+    return weights
+
+
+def _candidates(given: Any, number: int) -> Any:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise TypeError(f"example {number}: expected a list of candidates, not {given!r:.60}")
+    if not len(given := given if isinstance(given, list | np.ndarray) else list(given)):
+        raise ValueError(f"example {number} has no candidates")
+    return given

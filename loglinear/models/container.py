@@ -1,0 +1,88 @@
+"""The bytes of a model file: JSON and arrays, versioned, checksummed and written atomically.
+
+magic (10 bytes) | version (uint16) | CRC-32 of the rest (uint32) | header length (uint64)
+header: UTF-8 JSON, with "arrays": {name: [dtype, length]}
+the arrays, little-endian, in that order, each starting on a multiple of 8
+"""
+
+import json
+import os
+import secrets
+import shutil
+import struct
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+
+VERSION = 1
+_MAGIC = b"loglinear\n"
+_START = struct.Struct("<10sHIQ")
+_DTYPES = {"|u1", "<i8", "<f4", "<f8"}
+
+
+class ModelFileError(ValueError):
+    """A file is not a model, is damaged, or comes from a newer release."""
+
+
+def write(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    """Write beside the target and rename, so that a crash or a full disk leaves the old file whole."""
+    arrays = {
+        name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()
+    }
+    listed = {name: [array.dtype.str, len(array)] for name, array in arrays.items()}
+    text = json.dumps({**header, "arrays": listed}).encode()
+    pieces: list[Any] = [struct.pack("<Q", len(text))]
+    for piece in (text, *(array.data.cast("B") for array in arrays.values() if len(array))):
+        pieces += [piece, bytes(-len(piece) % 8)]
+    checksum = 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise OSError(f"cannot save a model to {path}: it is not a regular file")
+    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.writelines([_MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
+    """The header and the arrays, which are views of the file's bytes and so never outgrow it."""
+    with open(path, "rb") as file:
+        start = file.read(_START.size)
+        if not start or not _MAGIC.startswith(start[: len(_MAGIC)]):
+            raise ModelFileError(f"{path} is not a loglinear model")
+        _, version, checksum, length = _START.unpack(start.ljust(_START.size, b"\0"))
+        if version > VERSION:
+            raise ModelFileError(
+                f"{path} has format version {version}, newer than this release reads ({VERSION}): "
+                "upgrade loglinear"
+            )
+        data = np.fromfile(file, np.uint8)
+    if version < 1 or not len(data) or zlib.crc32(data.data, zlib.crc32(start[-8:])) != checksum:
+        raise ModelFileError(
+            f"{path} is damaged: it was cut short or altered, and fails its checksum"
+        )
+    header, at, arrays = json.loads(data[:length].tobytes()), length + -length % 8, {}
+    for name, (dtype, count) in header["arrays"].items():
+        if dtype not in _DTYPES or not 0 <= count <= len(data):
+            raise ValueError(f"the array {name!r:.40} is not one that a model holds")
+        arrays[name] = np.frombuffer(data, dtype, count, at)
+        at += arrays[name].nbytes + -arrays[name].nbytes % 8
+    return header, arrays

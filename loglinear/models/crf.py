@@ -1,0 +1,174 @@
+"""The linear-chain conditional random field."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import thread_count
+from loglinear.models import tagging
+from loglinear.models.chunks import Chunk, chunks
+from loglinear.models.encoder import Encoded, check_lengths
+from loglinear.models.estimator import LogLinear
+from loglinear.models.memory import require
+from loglinear.structures import Chain, Scores
+from loglinear.training.batch import Batch
+
+
+@dataclass(eq=False, repr=False)
+class CRF(LogLinear):
+    """A tagger: x is a list of tokens and y a list of as many labels.
+
+    The parameters are those of `LogLinear`, and `constraints`, which limits decoding: "auto" to
+    well-formed sequences if the labels are BIO or BIOES tags, None not at all, or a list of the
+    pairs of labels that may not be neighbours, with None for the start or the end.
+
+    In `fit` and in `allowed=`, a position may hold None (any label), a label, or a set of labels.
+    """
+
+    _: KW_ONLY
+    pairs: str = "seen"
+    constraints: Any = "auto"
+    structure: Chain = field(default=Chain(), init=False)
+    _kind = "CRF"
+
+    def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Chunk, Encoded]]:
+        """Encoded chunks, each with the labels that its sites are allowed."""
+        encoder = self._model.space.encoder
+        for chunk in chunks(X, allowed, names=("allowed", "", "")):
+            encoded = self._encode(chunk._replace(outputs=None))
+            if allowed is not None:
+                sizes = np.diff(encoded.bounds).tolist()
+                each = [
+                    [None] * n if y is None else y
+                    for y, n in zip(chunk.outputs, sizes, strict=True)
+                ]
+                labels, bounds = self.structure.all_labellings(chunk.inputs, each)
+                check_lengths(chunk, encoded.bounds, bounds, "entries in allowed")
+                encoded.allowed, single = encoder.allowed(labels)
+                if (single == -2).any():
+                    site = int(single.argmin())
+                    example = chunk.numbers[np.searchsorted(bounds, site, "right") - 1]
+                    raise ValueError(
+                        f"example {example}: allowed has {labels[site]!r:.60}, which names no known label"
+                    )
+            yield chunk, encoded
+
+    def _penalties(self) -> Array | None:
+        """−inf for each forbidden pair of labels, the start and the end coming last."""
+        model, given = self._model, self.constraints
+        if given is None or given is False:
+            return None
+        if not (isinstance(given, str) and given == "auto"):
+            return np.where(tagging.listed(model.space.classes, given), -np.inf, 0.0)
+        if "scheme" not in model.cache:
+            forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
+            model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
+        return model.cache["scheme"]  # type: ignore[no-any-return]
+
+    def _constrain(self, scores: Scores) -> Scores:
+        if (penalties := self._penalties()) is not None:
+            self.structure.penalise(scores, penalties)
+        return scores
+
+    def _best(self, scores: Scores) -> Array:
+        return self.structure.best(self._constrain(scores))
+
+    def _decode(self, chunk: Chunk, encoded: Encoded) -> list[list[Any]]:
+        best = self._run(encoded, _within_allowed(self._best))
+        if len(best) and best.min() < 0:
+            raise _infeasible(
+                chunk.numbers[np.searchsorted(encoded.bounds, best.argmin(), "right") - 1]
+            )
+        return self._outputs(chunk, encoded.bounds, best)
+
+    def _predict(self, chunk: Chunk) -> list[list[Any]]:
+        return self._decode(chunk, self._encode(chunk))
+
+    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
+        """The most probable labels of each sequence."""
+        return [tags for data in self._limited(X, allowed) for tags in self._decode(*data)]
+
+    def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[Array]:
+        """For each sequence, p(label | x, allowed) as an array of positions × `classes_`."""
+
+        def marginals(scores: Scores) -> Array:
+            self.structure.marginals(scores, np.ones(len(scores.bounds) - 1))
+            return scores.nodes[:, : scores.labels].copy()
+
+        results = []
+        for _, encoded in self._limited(X, allowed):
+            table = self._run(encoded, _within_allowed(marginals))
+            results += [table[lo:hi] for lo, hi in itertools.pairwise(encoded.bounds.tolist())]
+        return results
+
+    def predict_nbest(
+        self, X: Any, n: int, *, allowed: Any = None
+    ) -> list[list[tuple[list[Any], float]]]:
+        """For each sequence, up to n pairs of labels and their p(y | x, allowed), best first."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise ValueError(f"n must be a whole number from 1, not {n!r}")
+        classes = np.fromiter(self._model.space.classes, object)
+
+        def ranked(scores: Scores) -> list[list[tuple[list[Any], float]]]:
+            sites, k = len(scores.nodes), scores.labels
+            require(
+                8 * min(n, k ** min(sites, 64)) * sites * (k + 2),
+                f"the {n:,} best labellings",
+                "ask for fewer",
+            )
+            log_z = self.structure.marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
+            labellings, totals = self.structure.n_best(self._constrain(scores), int(n))
+            labels, found = classes[labellings], np.isfinite(totals).sum(axis=0).tolist()
+            chances, spans = (
+                np.exp(totals - log_z).T.tolist(),
+                itertools.pairwise(scores.bounds.tolist()),
+            )
+            return [
+                list(zip(labels[:count, lo:hi].tolist(), chance, strict=False))
+                for count, chance, (lo, hi) in zip(found, chances, spans, strict=True)
+            ]
+
+        results: list[list[tuple[list[Any], float]]] = []
+        for _, encoded in self._limited(X, allowed):
+            for some in self._model.run(
+                encoded, _within_allowed(ranked), thread_count(self.n_jobs)
+            ):
+                results += some
+        if [] in results:
+            raise _infeasible(results.index([]))
+        return results
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of tokens predicted right, among those that have a label."""
+        return self._accuracy(self._chunks(X, y, sample_weight), _matches)
+
+
+def _within_allowed(function: Callable[[Scores], Any]) -> Callable[[Scores, Batch], Any]:
+    def limited(scores: Scores, batch: Batch) -> Any:
+        if batch.allowed is not None:
+            scores.limit(batch.allowed)
+        return function(scores)
+
+    return limited
+
+
+def _matches(predicted: list[Any], gold: Any) -> tuple[int, int]:
+    if len(predicted) != len(gold):
+        raise ValueError(
+            f"a sequence has {len(predicted)} tokens but {len(gold)} labels: the lengths must match"
+        )
+    pairs = [pair for pair in zip(predicted, gold, strict=True) if pair[1] is not None]
+    return sum(a in b if isinstance(b, set | frozenset | list) else a == b for a, b in pairs), len(
+        pairs
+    )
+
+
+def _infeasible(example: int) -> ValueError:
+    return ValueError(
+        f"example {example}: no labelling meets both `allowed` and the constraints on neighbouring "
+        "labels; loosen one, or set constraints=None"
+    )

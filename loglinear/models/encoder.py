@@ -1,0 +1,310 @@
+"""From chunks of raw examples to numbers: rows of attribute ids, and label numbers."""
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.rows import Rows
+from loglinear.features.defaults import default_templates
+from loglinear.features.extractor import EDGE, INPUT, JOINT, Source, sources
+from loglinear.features.fields import GivenCandidates
+from loglinear.features.index import Columns, Index, Vocabulary
+from loglinear.features.matrices import columns_of
+from loglinear.features.names import Names
+from loglinear.features.sites import Sites, Table
+from loglinear.features.template import FeatureTemplate
+from loglinear.models.chunks import Chunk
+from loglinear.structures.base import Structure
+
+_SETS = (set, frozenset, list)
+
+
+@dataclass
+class Encoded:
+    """A chunk as numbers. `features` has an entry for each source; the rest is as in `Batch`.
+
+    With candidates, a site is a candidate and `labels` holds its label number, if the model has
+    input features to cross with it. `possible` is false where the gold output has an unknown label.
+    """
+
+    features: list[Rows | Array]
+    bounds: Array
+    weights: Array
+    gold: Array
+    allowed: Rows | None = None
+    labels: Array | None = None
+    possible: Array | None = None
+
+
+class Encoder:
+    """Templates with their vocabularies, and the labels. It `learns` new ones until it is closed.
+
+    `matrix` is the family (INPUT or JOINT) that arrives as a matrix of numbers, if any.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        templates: Sequence[FeatureTemplate],
+        vocabularies: Mapping[int, Vocabulary],
+        labels: Iterable[Any] = (),
+        candidates: bool = False,
+        bias: bool = True,
+        matrix: int | None = None,
+    ) -> None:
+        self.structure, self.templates = structure, list(templates)
+        self.vocabularies, self.labels = dict(vocabularies), {y: n for n, y in enumerate(labels)}
+        self.candidates, self.bias, self.matrix, self.learns = candidates, bias, matrix, False
+        self.sources = sources(templates, candidates) + ([] if matrix is None else [Source(matrix)])
+        self.families = {source.family for source in self.sources}
+        if EDGE in self.families and not structure.linked:
+            raise ValueError("conditioned transitions need a CRF or another linked structure")
+
+    @classmethod
+    def for_data(
+        cls,
+        structure: Structure,
+        templates: Sequence[FeatureTemplate] | None,
+        sample: Chunk,
+        bias: bool | None,
+        hash_bits: int | None,
+    ) -> "Encoder":
+        """A new encoder. Without templates, it chooses those that suit the sample."""
+        candidates, matrix = sample.candidates is not None, None
+        vocabularies: dict[int, Vocabulary] = {
+            family: Columns(1 << hash_bits, hashed=True) if hash_bits else Index()
+            for family in (INPUT, JOINT, EDGE)
+        }
+        if templates is None:
+            family, items = INPUT, structure.all_sites(sample.inputs)[0]
+            if candidates and not isinstance(sample.candidates[0][0], Hashable):
+                family, items = JOINT, _all_candidates(sample)[0]
+            templates = default_templates(items, tokens=not structure.enumerated)
+            if templates is None:
+                templates, matrix, vocabularies[family] = [], family, columns_of(items)
+            elif family == JOINT:
+                templates = [GivenCandidates()]
+        bias = not candidates if bias is None else bias
+        encoder = cls(structure, templates, vocabularies, (), candidates, bias, matrix)
+        for family in vocabularies.keys() - encoder.families:
+            encoder.vocabularies[family] = Columns(0)
+        encoder.learns = True
+        return encoder
+
+    def reopened(self, blank: bool = False) -> "Encoder":
+        """A copy that learns, starting from what this one knows or, if `blank`, from no names."""
+        other = copy.copy(self)
+        other.labels, other.learns = dict(self.labels), True
+        other.vocabularies = {
+            family: (Index() if blank else names.reopened()) if isinstance(names, Index) else names
+            for family, names in self.vocabularies.items()
+        }
+        return other
+
+    def continued(
+        self, templates: Sequence[FeatureTemplate] | None, bias: bool | None
+    ) -> "Encoder":
+        """A copy that learns on, for a warm start. It may have more templates, or gain a bias."""
+        if templates is not None and self.matrix is not None:
+            raise ValueError("a model fitted on a matrix cannot continue with templates")
+        known, bias = self.reopened(), self.bias if bias is None else bias
+        given = self.templates if templates is None else templates
+        other = Encoder(
+            self.structure,
+            given,
+            known.vocabularies,
+            self.labels,
+            self.candidates,
+            bias,
+            self.matrix,
+        )
+        for family in other.families - self.families:
+            other.vocabularies[family] = Index()
+        other.learns = True
+        return other
+
+    @property
+    def needs_labels_first(self) -> bool:
+        """Whether templates are called with every label, so that all must be known beforehand."""
+        return JOINT in self.families and not self.candidates
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether any weight is tied to a label."""
+        return not self.candidates or self.bias or INPUT in self.families
+
+    def learn_labels(self, chunk: Chunk) -> None:
+        """Take in the labels of a chunk, and nothing else."""
+        self._gold(chunk, self.structure.all_sites(chunk.inputs)[1])
+
+    def encode(self, chunk: Chunk, threads: int = 1) -> Encoded:
+        """The features of a chunk, and its gold labels if it has outputs."""
+        if self.candidates != (chunk.candidates is not None):
+            raise ValueError(
+                "the model was fitted with candidates: pass candidates=, a list for each example"
+            )
+        items, bounds = self.structure.all_sites(chunk.inputs)
+        encoded = Encoded([], bounds, chunk.weights, _NO_LABELS)
+        if self.matrix != INPUT and hasattr(items, "tocsr"):
+            raise TypeError("a sparse matrix is features already, but this model reads templates")
+        sites = joint = Sites(items, bounds, chunk.numbers, threads=threads)
+        if self.candidates:
+            joint = self._choices(chunk, encoded)
+        elif chunk.outputs is not None:
+            encoded.gold, encoded.allowed, encoded.possible = self._gold(chunk, bounds)
+        if self.needs_labels_first:
+            sites.labels = list(self.labels)
+        encoded.features = [
+            source.extract(
+                joint if source.family == JOINT else sites, self.vocabularies[source.family]
+            )
+            for source in self.sources
+        ]
+        return encoded
+
+    def absorb(self, names: Mapping[int, Names], labels: list[Any], encoded: Encoded) -> Encoded:
+        """What an encoder with these names and labels made, in this one's numbering."""
+        new_ids = {family: self.vocabularies[family].ids_of(some) for family, some in names.items()}
+        return self.renumbered(encoded, new_ids, self._numbers(labels))
+
+    def renumbered(self, encoded: Encoded, new_ids: Mapping[int, Array], labels: Array) -> Encoded:
+        """With new ids for some families' attributes, and new label numbers."""
+        labels = np.append(labels, -1)  # so that −1 stays −1
+        allowed = encoded.allowed
+        return replace(
+            encoded,
+            features=[
+                rows.renumbered(new_ids[source.family]) if source.family in new_ids else rows  # type: ignore[union-attr]
+                for source, rows in zip(self.sources, encoded.features, strict=True)
+            ],
+            gold=encoded.gold if self.candidates else labels[encoded.gold],
+            allowed=allowed and allowed._replace(ids=labels[allowed.ids].astype(np.uint32)),
+            labels=None if encoded.labels is None else labels[encoded.labels],
+        )
+
+    def _numbers(self, labels: Any) -> Array:
+        """The number of each label: −1 for None, −2 for an unknown one."""
+        labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
+        numbers = dict.fromkeys(labels, -1)
+        for label in numbers:
+            if label is not None:
+                if self.learns and label not in self.labels:
+                    self.labels[_checked(label)] = len(self.labels)
+                numbers[label] = self.labels.get(label, -2)
+        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+
+    def _gold(self, chunk: Chunk, bounds: Array) -> tuple[Array, Rows | None, Array]:
+        labels, found = self.structure.all_labellings(chunk.inputs, chunk.outputs)
+        check_lengths(chunk, bounds, found, "labels")
+        possible, allowed = np.ones(len(chunk.numbers), bool), None
+        if self.structure.partial and not {type(None), *_SETS}.isdisjoint(map(type, labels)):
+            allowed, gold = self.allowed(labels)
+        else:
+            try:
+                gold = self._numbers(labels)
+            except TypeError as error:
+                raise TypeError(f"each label must be a single, hashable value: {error}") from None
+            if self.structure.enumerated and (gold == -1).any():
+                raise ValueError(f"example {chunk.numbers[np.argmax(gold == -1)]} has no label")
+        possible[np.searchsorted(bounds, np.flatnonzero(gold == -2), "right") - 1] = False
+        return np.maximum(gold, -1), allowed, possible
+
+    def allowed(self, labels: Sequence[Any]) -> tuple[Rows, Array]:
+        """For None, a label or a set at each site: the known labels that it allows, and the one
+        label's number (−1 if there are several, −2 if none is known)."""
+        sets = [() if y is None else _sorted(y) if isinstance(y, _SETS) else (y,) for y in labels]
+        numbers = self._numbers(list(chain.from_iterable(sets)))
+        rows = Rows(
+            offsets(list(map(len, sets))), np.maximum(numbers, -1).astype(np.uint32)
+        ).known()
+        single, sizes = np.full(len(sets), -1), rows.sizes
+        single[sizes == 1] = rows.ids[rows.indptr[:-1][sizes == 1]]
+        single[(sizes == 0) & np.array([y is not None for y in labels], bool)] = -2
+        return rows, single
+
+    def _choices(self, chunk: Chunk, encoded: Encoded) -> Sites:
+        options, encoded.bounds = _all_candidates(chunk)
+        if self.has_labels:
+            try:
+                encoded.labels = np.maximum(self._numbers(options), -1)
+            except TypeError:
+                raise TypeError(
+                    "input templates and the bias are crossed with the candidate, which must then be "
+                    "hashable: use joint templates alone"
+                ) from None
+        if chunk.outputs is not None:
+            encoded.gold = np.full(len(options), -1)
+            encoded.gold[encoded.bounds[:-1] + _chosen(chunk)] = 0
+        inputs, owners = (
+            chunk.inputs,
+            np.repeat(np.arange(len(chunk.numbers)), np.diff(encoded.bounds)),
+        )
+        if any(source.conjunctions and source.family == JOINT for source in self.sources):
+            inputs = list(inputs) if isinstance(inputs, Table) else inputs
+            inputs = [inputs[owner] for owner in owners.tolist()]
+        return Sites(inputs, encoded.bounds, chunk.numbers, candidates=options)
+
+
+_NO_LABELS = np.empty(0, np.int64)
+
+
+def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
+    """Refuse entries that do not match the sites one for one."""
+    if not np.array_equal(bounds, found):
+        i = int(np.argmax(bounds != found)) - 1
+        raise ValueError(
+            f"example {chunk.numbers[i]} has {bounds[i + 1] - bounds[i]} tokens but "
+            f"{found[i + 1] - found[i]} {what}: the lengths must match"
+        )
+
+
+def _all_candidates(chunk: Chunk) -> tuple[Any, Array]:
+    lists = chunk.candidates
+    if isinstance(lists, np.ndarray) and lists.ndim > 1:
+        return lists.reshape(-1, *lists.shape[2:]), np.arange(len(lists) + 1) * lists.shape[1]
+    return list(chain.from_iterable(lists)), offsets(list(map(len, lists)))
+
+
+def _chosen(chunk: Chunk) -> Array:
+    """The place of the first candidate equal to y."""
+    lists, outputs = chunk.candidates, chunk.outputs
+    if isinstance(lists, np.ndarray) and np.shape(outputs) == (len(lists), *lists.shape[2:]):
+        equal = (lists == np.asarray(outputs)[:, None]).reshape(*lists.shape[:2], -1).all(axis=2)
+        places = np.where(equal.any(axis=1), equal.argmax(axis=1), -1)
+    else:
+        places = np.array(list(map(position, lists, outputs)))
+    if (places < 0).any():
+        i = places.argmin()
+        raise ValueError(
+            f"example {chunk.numbers[i]}: y = {outputs[i]!r:.60} is not among its candidates"
+        )
+    return places
+
+
+def position(candidates: Any, y: Any) -> int:
+    """The place of the first candidate equal to y, or −1."""
+    if isinstance(y, np.ndarray) or isinstance(candidates[0], np.ndarray):
+        return next((n for n, option in enumerate(candidates) if np.array_equal(option, y)), -1)
+    try:
+        return list(candidates).index(y)
+    except ValueError:
+        return -1
+
+
+def _checked(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
+        raise ValueError(
+            f"Unknown label type: y holds {label!r}, but labels are classes, "
+            "not continuous values, NaN or infinity"
+        )
+    return label
+
+
+def _sorted(labels: Iterable[Any]) -> list[Any]:
+    return sorted(set(labels), key=repr)

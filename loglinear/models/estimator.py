@@ -1,0 +1,314 @@
+"""`LogLinear`: any templates joined to any structure."""
+
+import copy
+import itertools
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from os import PathLike
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import thread_count
+from loglinear.features.extractor import BIAS, INPUT
+from loglinear.features.matrices import ColumnCountError
+from loglinear.models import fitting, saving
+from loglinear.models.chunks import Chunk, chunks
+from loglinear.models.contract import Contract, ConvergenceWarning, NotFittedError, familiar
+from loglinear.models.encoder import Encoded
+from loglinear.models.model import Model
+from loglinear.models.settings import Settings
+from loglinear.models.weights import Key, Weights, keys_at
+from loglinear.structures.base import Scores
+from loglinear.training.batch import Batch
+from loglinear.training.objective import Objective
+from loglinear.training.search import Search
+from loglinear.training.solve import Result
+
+T = TypeVar("T")
+
+
+class LogLinear(Settings, Contract):
+    """p(y | x) = exp(w · φ(x, y)) / Z(x), with φ from `features` and y ranging over `structure`.
+
+    features: templates, or None for ready-made features, raw text or raw tokens.
+    l2: 1/σ² of the Gaussian prior. A number; None to suit the features' scale; "auto" to choose on
+        held-out data; a mapping from template name; or a function of a feature's name and count.
+    l1: the weight of ‖w‖₁, which gives exact zeros.
+    bias: a weight for each label. None means yes, unless there are candidates.
+    pairs: weights for "all" pairs of attribute and label, or only those "seen" in the data.
+    transitions: weights for "all" pairs of consecutive labels, those "seen", or "none".
+    min_count: drop features met at fewer sites than this.
+    hash_bits: hash features into 2**hash_bits buckets instead of keeping their names.
+    class_weight: "balanced", or a mapping from label to a factor on its examples' weights.
+    solver: "auto", "lbfgs", "newton", "dual", "iis" or "gis".
+    tol, max_iter: stop when (f − f*) / f ≤ tol, or after so many iterations.
+    patience: with a validation set, stop after so many iterations without a lower loss on it.
+    callback: called with a `Step` after each iteration; return True to stop.
+    n_jobs: threads; None means every core.
+    memory: bytes of encoded data to hold before the rest goes to disk, as a number or "4GB".
+    random_state, warm_start, verbose: as in scikit-learn.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+        """Train on X and y, which may be generators. `validation=(X, y)` turns on early stopping."""
+        return self._fit(X, y, sample_weight, None, validation)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, candidates: Any, validation: Any) -> Self:
+        self._check()
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if validation is not None:
+            if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+                raise ValueError("validation must be (X, y), or (X, y, candidates)")
+            validation = self._chunks(*validation[:2], None, *validation[2:])
+        old = vars(self).get("_fitted") if self.warm_start else None
+
+        def source() -> Any:
+            return fitting.read(self, self._chunks(X, y, sample_weight, candidates), old)
+
+        model = fitting.fit(self, source, old, validation, self._with_model, self._select)
+        self._fitted = model
+        if not model.result.converged and not model.result.stop.startswith("stopped"):
+            warnings.warn(
+                f"the fit did not converge: {model.result.stop}", familiar(ConvergenceWarning), 3
+            )
+        return self
+
+    def _select(self, objective: Objective) -> Array | None:
+        """A hook: flags for the weights to train, or None for all."""
+        return None
+
+    def _with_model(self, model: Model) -> Self:
+        other = copy.copy(self)
+        other._fitted = model
+        return other
+
+    def _chunks(
+        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+    ) -> Iterator[Chunk]:
+        return chunks(X, y, weights, candidates)
+
+    @property
+    def _model(self) -> Model:
+        if "_fitted" not in vars(self):
+            raise familiar(NotFittedError)(
+                f"this {type(self).__name__} is not fitted yet: call fit first"
+            )
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def _encode(self, chunk: Chunk) -> Encoded:
+        try:
+            return self._model.space.encoder.encode(chunk, thread_count(self.n_jobs))
+        except ColumnCountError as error:
+            raise ColumnCountError(*error.args[:2], type(self).__name__) from None  # type: ignore[call-arg]
+
+    def _run(self, encoded: Encoded, function: Callable[[Scores, Batch], Array]) -> Array:
+        """`function(scores, batch)` on each batch, with the results joined."""
+        results = self._model.run(encoded, function, thread_count(self.n_jobs))
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _best(self, scores: Scores) -> Array:
+        """The label number of each site in the best output."""
+        return self.structure.best(scores)
+
+    def _outputs(self, chunk: Chunk, bounds: Array, best: Array) -> list[Any]:
+        classes = [*self._model.space.classes, None]
+        labels = [classes[number] for number in best.tolist()]
+        spans = itertools.pairwise(bounds.tolist())
+        return list(map(self.structure.output, chunk.inputs, (labels[lo:hi] for lo, hi in spans)))
+
+    def _predict(self, chunk: Chunk) -> Any:
+        encoded = self._encode(chunk)
+        return self._outputs(
+            chunk, encoded.bounds, self._run(encoded, lambda scores, _: self._best(scores))
+        )
+
+    def predict(self, X: Any) -> Any:
+        """The most probable y for each x."""
+        return [y for chunk in self._chunks(X) for y in self._predict(chunk)]
+
+    def _accuracy(self, data: Iterable[Chunk], matches: Callable[[Any, Any], Any]) -> float:
+        """`matches(predicted, y)` gives, for one example, how many of how many answers are right."""
+        right = total = 0.0
+        for chunk in data:
+            predicted = self._predict(chunk._replace(outputs=None))
+            some = chunk.weights @ np.array(list(map(matches, predicted, chunk.outputs)), float)
+            right, total = right + some[0], total + some[1]
+        if not total:
+            raise ValueError("there are no examples to score")
+        return float(right / total)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of examples predicted exactly."""
+        return self._accuracy(
+            self._chunks(X, y, sample_weight), lambda a, b: (operator.eq(a, b), 1)
+        )
+
+    def log_probability(self, X: Any, y: Any, **data: Any) -> Array:
+        """log p(y | x) for each example: −inf if y has an unknown label."""
+        problem, results = self._model.space.problem, [np.empty(0)]
+        for chunk in self._chunks(X, y, **data):
+            encoded = self._encode(chunk)
+            results.append(
+                -self._run(encoded, lambda scores, batch: problem.residuals(batch, scores))
+            )
+            if encoded.possible is not None:
+                results[-1][~encoded.possible] = -np.inf
+        return np.concatenate(results)
+
+    def _objective(self, X: Any, y: Any, weights: Any, **data: Any) -> tuple[Objective, Array]:
+        model = self._model
+        objective = model.objective(self._chunks(X, y, weights, **data), thread_count(self.n_jobs))
+        return objective, model.weights.astype(float)
+
+    def observed_counts(
+        self, X: Any, y: Any, sample_weight: Any = None, **data: Any
+    ) -> Mapping[Key, float]:
+        """Σ φ(x, y), with the keys of `weights_`. Examples with unknown labels are left out."""
+        objective, w = self._objective(X, y, sample_weight, **data)
+        return Weights(self._model.space, objective.observed_counts(w))
+
+    def expected_counts(
+        self, X: Any, sample_weight: Any = None, **data: Any
+    ) -> Mapping[Key, float]:
+        """Σ E[φ(x, ·)] under the model, with the keys of `weights_`."""
+        objective, w = self._objective(X, None, sample_weight, **data)
+        return Weights(self._model.space, objective.expected_counts(w))
+
+    def entropy(self, X: Any, sample_weight: Any = None, **data: Any) -> float:
+        """The conditional entropy H(y | x) in nats, as a mean over the examples."""
+        objective, w = self._objective(X, None, sample_weight, **data)
+        if not (weight := sum(batch.weights.sum() for batch in objective.shards.in_memory() or ())):
+            raise ValueError("there are no examples to take the entropy of")
+        return float(objective.entropy(w) / weight)
+
+    def phi(self, x: Any, y: Any, **data: Any) -> dict[Key, float]:
+        """The non-zero features of one input and output, with the keys of `weights_`."""
+        objective, w = self._objective(
+            [x], [y], None, **{key: [value] for key, value in data.items()}
+        )
+        counts = objective.observed_counts(w)
+        places = np.flatnonzero(counts)
+        return dict(zip(keys_at(self._model.space, places), counts[places].tolist(), strict=True))
+
+    def save(self, path: str | PathLike[str], notes: Any = None) -> None:
+        """Write the model to one file, atomically. `notes` is any JSON; `load` puts it in `notes_`."""
+        notes = getattr(self, "notes_", None) if notes is None else notes
+        saving.save(path, self._kind, self.get_params(), self._model, notes)
+
+    _kind = "LogLinear"
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a model that `save` wrote."""
+        kind, params, model, notes = saving.load(path)
+        known = [cls]
+        for found in known:
+            if found._kind == kind:
+                estimator = found(**{k: v for k, v in params.items() if k in found._defaults()})
+                estimator._fitted, estimator.notes_ = model, notes  # type: ignore[attr-defined]
+                return estimator
+            known += found.__subclasses__()
+        raise ValueError(f"{path} holds a {kind!s:.40}, not a {cls._kind}: use loglinear.load")
+
+    @property
+    def weights_(self) -> Mapping[Key, float]:
+        """The weights by (name, *labels)."""
+        return Weights(self._model.space, self._model.weights)
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted where they can be."""
+        model = self._model
+        if "classes" not in model.cache:
+            model.cache["classes"] = as_array(model.space.classes)
+        return model.cache["classes"]  # type: ignore[no-any-return]
+
+    @property
+    def templates_(self) -> list[Any]:
+        """The templates in use, which were chosen to suit the data if `features` is None."""
+        return list(self._model.space.encoder.templates)
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """The attributes that are crossed with the labels: the columns of `coef_`."""
+        model = self._model
+        if "names" not in model.cache:
+            model.cache["names"] = model.space.vocabularies[INPUT].names()
+        return model.cache["names"]  # type: ignore[no-any-return]
+
+    def _matrix(self, family: int) -> Array:
+        model = self._model
+        layout = model.space.problem.layout
+        grid = layout.grids[family]
+        matrix = np.zeros(grid.attributes * grid.columns)
+        matrix[slice(None) if grid.pairs is None else grid.pairs] = layout.split(model.weights)[
+            family
+        ]
+        matrix = matrix.reshape(-1, grid.columns).T
+        return matrix[1:] - matrix[:1] if grid.columns == 2 else matrix  # type: ignore[no-any-return]
+
+    @property
+    def coef_(self) -> Array:
+        """The weights of `feature_names_`, a row for each label; with two labels, row 1 − row 0."""
+        return self._matrix(INPUT)
+
+    @property
+    def intercept_(self) -> Array:
+        """The bias for each row of `coef_`."""
+        return self._matrix(BIAS)[:, :1].sum(axis=1)  # type: ignore[no-any-return]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The columns of the matrix that the model was fitted on; otherwise, its attributes."""
+        encoder = self._model.space.encoder
+        return len(encoder.vocabularies[INPUT if encoder.matrix is None else encoder.matrix])
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The column names, if the model was fitted on a data frame of numbers."""
+        if not (names := getattr(self._model.space.vocabularies[INPUT], "labels", None)):
+            raise AttributeError(
+                "feature_names_in_ exists only after a fit on a data frame of numbers"
+            )
+        return np.array(names, object)
+
+    @property
+    def result_(self) -> Result:
+        """How the fit ended: `objective`, `gap`, `iterations`, `converged` and `stop`."""
+        return self._model.result
+
+    @property
+    def n_iter_(self) -> Array:
+        """The number of iterations, in an array of one."""
+        return np.array([self._model.result.iterations])
+
+    @property
+    def l2_(self) -> Any:
+        """The prior that the fit used."""
+        return self.l2 if self._model.l2 is None else self._model.l2
+
+    @property
+    def l2_search_(self) -> Search | None:
+        """With l2="auto": the `strengths` tried, their `losses`, and the examples `held_out`."""
+        return self._model.search  # type: ignore[no-any-return]
+
+
+def as_array(values: list[Any]) -> Array:
+    """An array with one element for each value: of numbers or text if that loses nothing."""
+    kinds = set(map(type, values))
+    if (
+        len(kinds) == 1
+        and kinds <= {str, int, float, bool}
+        and (plain := np.array(values)).tolist() == values
+    ):
+        return plain
+    return np.fromiter(values, object, len(values))

@@ -1,0 +1,133 @@
+"""A fit from start to finish: encode, build the space, choose the prior, solve."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import serial_blas, thread_count
+from loglinear.features.extractor import as_templates
+from loglinear.models.building import Builder
+from loglinear.models.chunks import Chunk
+from loglinear.models.encoder import Encoder
+from loglinear.models.ingest import ingest, weighted
+from loglinear.models.memory import free_memory, parse_size
+from loglinear.models.model import Model, objective_on
+from loglinear.models.monitor import Monitor, counted
+from loglinear.models.settings import Settings
+from loglinear.models.strengths import default_l2, free_weights, strengths
+from loglinear.models.tagging import follows_scheme
+from loglinear.training.prior import Prior
+from loglinear.training.search import search
+from loglinear.training.shards import Shards
+from loglinear.training.solve import Result, Solver
+from loglinear.training.spill import SpillingShards
+
+NO_EXAMPLES = "there are no examples to train on: X is empty, or every sample weight is zero"
+
+
+class FitInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a fit. The estimator is unchanged; `model` is another with the weights so far."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+
+def open_encoder(settings: Settings, sample: Chunk, old: Model | None) -> Encoder:
+    """The encoder that a fit starts with."""
+    templates = None if settings.features is None else as_templates(settings.features)
+    if old is None:
+        return Encoder.for_data(
+            settings.structure, templates, sample, settings.bias, settings.hash_bits
+        )
+    return old.space.encoder.continued(templates, settings.bias)
+
+
+def read(settings: Settings, chunks: Iterable[Chunk], old: Model | None) -> tuple[Encoder, Shards]:
+    """Encode the training data on this machine."""
+    stream: Iterator[Chunk] = weighted(counted(chunks, settings.verbose))
+    if (first := next(stream, None)) is None:
+        raise ValueError(NO_EXAMPLES)
+    encoder, threads = open_encoder(settings, first, old), thread_count(settings.n_jobs)
+    stream = itertools.chain(iter([first]), stream)
+    del first
+    if encoder.needs_labels_first:
+        stream, ahead = itertools.tee(stream)
+        for chunk in ahead:
+            encoder.learn_labels(chunk)
+    budget = free_memory() // 2 if settings.memory is None else parse_size(settings.memory)
+    # Encoded chunks, the batches made of them, and a solver's copy of those can be alive at once.
+    return encoder, SpillingShards(ingest(encoder, stream, threads), threads, budget // 3)
+
+
+def fit(
+    settings: Settings,
+    source: Callable[[], tuple[Encoder, Shards]],
+    old: Model | None,
+    validation: Iterable[Chunk] | None,
+    wrap: Callable[[Model], Any],
+    select: Callable[[Any], Array | None],
+) -> Model:
+    """`source` encodes the data, `wrap` makes an estimator of a model, and `select` may return
+    which of the objective's weights to keep."""
+    threads = thread_count(settings.n_jobs)
+    with serial_blas:
+        builder = Builder(settings, *source(), old and old.space)
+        space, census, layout = builder.space, builder.census, builder.space.problem.layout
+        work = census.entries * space.problem.labels
+        unpenalised = isinstance(settings.l2, int | float) and settings.l2 == 0
+        small = work <= 20_000 or (layout.size <= 300 and (work <= 1_000_000 or unpenalised))
+        narrow = not small and settings.tol >= 1e-6 and max(census.scales, default=1) <= 1e4
+        narrow = narrow and not unpenalised and settings.solver not in ("iis", "gis")
+        dtype = np.float32 if narrow else np.float64
+        objective = builder.objective(dtype, 12 if space.problem.structure.enumerated else 30)
+        start = None if old is None else builder.carried(old.weights)
+        well_formed = bool(census.bigrams.size) and follows_scheme(
+            list(builder.encoder.labels), census.bigrams
+        )
+        convex, lightest = not census.partial, min(census.lightest)
+        del builder, census  # and with them the encoded data
+        if (kept := select(objective)) is not None:
+            space, objective = space.keeping(kept), objective.keeping(kept)
+            start = None if start is None else start[kept]
+
+        l2: Any = settings.l2
+        if isinstance(l2, Mapping) or callable(l2):
+            default = default_l2(objective, space.encoder.candidates)
+            strength: Any = strengths(l2, default, space)
+            l2 = None if callable(l2) else dict(l2)
+        else:
+            chosen = l2 is None or l2 == "auto"
+            l2 = strength = default_l2(objective, space.encoder.candidates) if chosen else float(l2)
+        prior = Prior(strength, float(settings.l1), free_weights(space), objective.size)
+        solver = Solver(
+            objective,
+            settings.solver,
+            settings.tol,
+            settings.max_iter,
+            convex,
+            small,
+            lightest,
+            threads,
+            settings._seed(),
+        )
+        model = Model(space, np.empty(0), None, l2, bool(settings.l1), well_formed)  # type: ignore[arg-type]
+
+        def finished(weights: Array, result: Result) -> Model:
+            return replace(model, weights=weights, result=result, cache={})
+
+        held = None if validation is None else objective_on(space, validation, threads, dtype)
+        monitor = Monitor(settings, held, lambda *state: wrap(finished(*state)))
+        try:
+            with monitor.bar:
+                if settings.l2 == "auto":
+                    model.search = search(solver, prior, settings.pairs == "seen", monitor.show)
+                    model.l2 = model.search.best
+                    prior = replace(prior, l2=model.l2)
+                return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
+        except KeyboardInterrupt as interrupt:
+            raise FitInterrupted(monitor.so_far()) from interrupt

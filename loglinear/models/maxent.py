@@ -1,0 +1,146 @@
+"""The maximum-entropy classifier."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.models.chunks import Chunk, chunks
+from loglinear.models.contract import familiar
+from loglinear.models.encoder import position
+from loglinear.models.estimator import LogLinear, as_array
+from loglinear.structures import Enumeration, Structure
+
+
+@dataclass(eq=False, repr=False)
+class MaxEnt(LogLinear):
+    """A classifier over a fixed set of labels, or over candidates given for each example.
+
+    The parameters are those of `LogLinear`. Every method takes `candidates=`, a list for each
+    example; the constructor takes it as a function of x.
+    """
+
+    _: KW_ONLY
+    candidates: Callable[[Any], Iterable[Any]] | None = None
+    structure: Structure = field(default=Enumeration(), init=False)
+    transitions: str = field(default="none", init=False)
+    _kind = "MaxEnt"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        candidates: Any = None,
+        validation: Any = None,
+    ) -> Self:
+        """Train on X and y, which may be generators. `validation=(X, y)` turns on early stopping."""
+        return self._fit(X, y, sample_weight, candidates, validation)
+
+    def _chunks(
+        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+    ) -> Iterator[Chunk]:
+        candidates = self.candidates if candidates is None else candidates
+        if candidates is None and getattr(y, "ndim", 1) != 1:
+            y = _one_column(np.asarray(y))
+        return chunks(X, y, weights, candidates)
+
+    def _scores(self, chunk: Chunk) -> tuple[Array, Array | None]:
+        """A matrix of scores; with candidates, one long vector and the bounds of each example."""
+        space = self._model.space
+        if chunk.candidates is None or space.encoder.candidates:
+            encoded = self._encode(chunk)
+            scores = self._run(encoded, lambda scores, *_: scores.nodes[:, : scores.labels])
+            return (scores, None) if chunk.candidates is None else (scores[:, 0], encoded.bounds)
+        # A model of fixed labels, asked to choose among some of them.
+        scores, numbers = self._scores(chunk._replace(candidates=None))[0], space.encoder.labels
+        if unknown := [y for some in chunk.candidates for y in some if y not in numbers]:
+            raise ValueError(
+                f"the candidate {unknown[0]!r:.60} is not a label, and the model was fitted without candidates"
+            )
+        picked = [
+            row[[numbers[y] for y in some]]
+            for row, some in zip(scores, chunk.candidates, strict=True)
+        ]
+        return np.concatenate(picked), np.cumsum([0, *map(len, picked)])
+
+    def _tabulate(self, X: Any, candidates: Any, function: Callable[[Array, Array], Array]) -> Any:
+        """`function(scores, starts)` on all scores: a matrix, or an array for each example."""
+        k, results = len(self.classes_), []
+        for chunk in self._chunks(X, candidates=candidates):
+            scores, bounds = self._scores(chunk)
+            if bounds is None:
+                results.append(
+                    function(scores.ravel(), np.arange(len(scores) + 1) * k).reshape(-1, k)
+                )
+            else:
+                flat, ends = function(scores, bounds), bounds.tolist()
+                results += [flat[lo:hi] for lo, hi in zip(ends, ends[1:], strict=False)]
+        ragged = candidates is not None or self.candidates is not None
+        return results if ragged else np.concatenate([np.empty((0, k)), *results])
+
+    def _predict(self, chunk: Chunk) -> Any:
+        scores, bounds = self._scores(chunk)
+        if bounds is None:
+            return self.classes_[scores.argmax(axis=1)]
+        top = np.flatnonzero(
+            scores == np.repeat(np.maximum.reduceat(scores, bounds[:-1]), np.diff(bounds))
+        )
+        places = top[np.searchsorted(top, bounds[:-1])] - bounds[:-1]
+        return [some[place] for some, place in zip(chunk.candidates, places.tolist(), strict=True)]
+
+    def predict(self, X: Any, *, candidates: Any = None) -> Array:
+        """The most probable label, or candidate, for each example."""
+        classes = self.classes_
+        results = [self._predict(chunk) for chunk in self._chunks(X, candidates=candidates)]
+        if results and isinstance(results[0], list):
+            return as_array([y for some in results for y in some])
+        return np.concatenate([classes[:0], *results])
+
+    def predict_log_proba(self, X: Any, *, candidates: Any = None) -> Any:
+        """log p(y | x): a row over `classes_` or, with candidates, an array for each example."""
+        return self._tabulate(X, candidates, _log_softmax)
+
+    def predict_proba(self, X: Any, *, candidates: Any = None) -> Any:
+        """p(y | x): a row over `classes_` or, with candidates, an array for each example."""
+        return self._tabulate(X, candidates, lambda *scores: np.exp(_log_softmax(*scores)))
+
+    def decision_function(self, X: Any, *, candidates: Any = None) -> Any:
+        """w · φ(x, y), laid out as the probabilities are; with two labels, the second less the first."""
+        scores = self._tabulate(X, candidates, lambda scores, _: scores)
+        binary = isinstance(scores, np.ndarray) and scores.shape[1] == 2
+        return scores[:, 1] - scores[:, 0] if binary else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, candidates: Any = None) -> float:
+        """Accuracy."""
+        data = self._chunks(X, y, sample_weight, candidates)
+        return self._accuracy(data, lambda predicted, gold: (position([predicted], gold) + 1, 1))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        if self.candidates is None:  # candidates cannot be stratified or binarised as classes are
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _log_softmax(scores: Array, bounds: Array) -> Array:
+    starts, sizes = bounds[:-1], np.diff(bounds)
+    shifted = scores - np.repeat(np.maximum.reduceat(scores, starts), sizes)
+    return shifted - np.repeat(np.log(np.add.reduceat(np.exp(shifted), starts)), sizes)  # type: ignore[no-any-return]
+
+
+def _one_column(y: Array) -> Array:
+    if y.ndim != 2 or y.shape[1] != 1:
+        raise ValueError(
+            f"y should be a 1d array with a label for each example, not of shape {y.shape}"
+        )
+    message = "A column-vector y was passed when a 1d array was expected"
+    warnings.warn(message, familiar(UserWarning, "DataConversionWarning"), 5)
+    return y[:, 0]

@@ -1,0 +1,88 @@
+"""A fitted model: a feature space and its weights. It never changes, so threads can share it."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import map_ahead, serial_blas
+from loglinear.models.chunks import Chunk
+from loglinear.models.encoder import Encoded
+from loglinear.models.space import Space
+from loglinear.structures.base import Scores
+from loglinear.training.batch import Batch
+from loglinear.training.objective import Objective
+from loglinear.training.shards import ThreadShards
+from loglinear.training.solve import Result
+
+T = TypeVar("T")
+
+
+@dataclass
+class Model:
+    """`l2` is the prior used. `sparse` marks an L1 fit, and `well_formed` one on BIO or BIOES tags."""
+
+    space: Space
+    weights: Array
+    result: Result
+    l2: Any = None
+    sparse: bool = False
+    well_formed: bool = False
+    search: Any = None  # how l2="auto" chose
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def __reduce__(self) -> Any:
+        state = self.result, self.l2, self.sparse, self.well_formed, self.search
+        return Model, (replace(self.space), self.weights, *state)
+
+    @cached_property
+    def pruned(self) -> "Model":
+        """Without the zeros of an L1 fit. It predicts and is saved, so a loaded model gives the same bits."""
+        kept = self.weights != 0
+        space, weights = self.space.keeping(kept), self.weights[kept]
+        return replace(self, space=space, weights=weights, sparse=False, cache={})
+
+    @property
+    def predictor(self) -> "Model":
+        """The model that predicts."""
+        return self.pruned if self.sparse else self
+
+    @cached_property
+    def operands(self) -> list[Array]:
+        """The weights as the blocks read them, in float64."""
+        return self.space.problem.layout.spread(self.weights.astype(np.float64))
+
+    def run(
+        self, encoded: Encoded, function: Callable[[Scores, Batch], T], threads: int
+    ) -> list[T]:
+        """`function(scores, batch)` for each batch of a chunk."""
+        model = self.predictor
+        space, operands = model.space, model.operands
+
+        def work(span: tuple[int, int]) -> T:
+            batch = space.batch(encoded, span, np.float64)
+            return function(space.problem.scores(batch, operands), batch)
+
+        if len(spans := space.spans(encoded)) == 1:
+            return [work(spans[0])]
+        with serial_blas if space.encoder.matrix is not None else contextlib.nullcontext():
+            return list(map_ahead(work, spans, threads))
+
+    def objective(self, chunks: Iterable[Chunk], threads: int) -> Objective:
+        """The loss on some data, in float64."""
+        return objective_on(self.space, chunks, threads, np.float64)
+
+
+def objective_on(space: Space, chunks: Iterable[Chunk], threads: int, dtype: Any) -> Objective:
+    """The loss on data other than the training set, less any examples with unknown gold labels."""
+    batches: list[Batch] = []
+    for chunk in chunks:
+        encoded = space.encoder.encode(chunk, threads)
+        if encoded.possible is not None:
+            encoded.weights = encoded.weights * encoded.possible
+        batches += space.batches(encoded, dtype)
+    return Objective(space.problem, ThreadShards(batches, threads), dtype)

@@ -1,0 +1,199 @@
+"""The feature space of a model: which weights exist, and how examples become batches over them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, dot
+from loglinear.engine.blocks import EDGES, NODES, Block
+from loglinear.engine.jit import kernel
+from loglinear.engine.layout import Grid, Layout
+from loglinear.engine.rows import ABSENT, Rows, sparse
+from loglinear.features.extractor import BIAS, EDGE, INPUT, JOINT, TRANSITION, Source
+from loglinear.features.index import Columns, Vocabulary
+from loglinear.models.encoder import Encoded, Encoder
+from loglinear.training.batch import Batch, Problem
+
+_BATCH_COST = 1 << 19  # about the floats touched in scoring; keeps a batch's scores in cache
+
+
+@dataclass
+class Space:
+    """A closed encoder, with the pairs that have weights in each family (absent: all of them).
+
+    `counts` and `total` are the corpus statistics: the weight of the training sites that had each
+    attribute, and of all sites.
+    """
+
+    encoder: Encoder
+    pairs: Mapping[int, Array]
+    counts: Mapping[int, Array]
+    total: float
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        """The labels, by number."""
+        return list(self.encoder.labels)
+
+    @cached_property
+    def vocabularies(self) -> list[Vocabulary]:
+        """The attributes of each family. The model's own are in brackets if a user's has the name."""
+        encoder, linked = self.encoder, self.encoder.structure.linked
+        given = encoder.vocabularies
+        own = (["bias", "start", "end"] if linked else ["bias"]) if encoder.bias else []
+        if encoder.matrix != INPUT or getattr(given[INPUT], "labels", None):
+            own = [name if given[INPUT].find(name) == ABSENT else f"({name})" for name in own]
+        plain = Columns(int(linked), ["transition"])
+        return [Columns(len(own), own), given[INPUT], given[JOINT], plain, given[EDGE]]
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The structure and the layout of the weights."""
+        encoder, k = self.encoder, max(1, len(self.classes))
+        columns = 1 if encoder.candidates else k
+        nodes, edges = encoder.structure.widths(columns)
+        shapes = [
+            (k, NODES, nodes),
+            (k, NODES, nodes),
+            (1, NODES, nodes),
+            *[(k * k, EDGES, edges)] * 2,
+        ]
+        # A matrix may come dense, and must then meet a table with a row for every column.
+        dense = {TRANSITION} if self._by_cells(encoder.matrix) else {TRANSITION, encoder.matrix}
+        grids = [
+            Grid(len(names), size, self.pairs.get(family), target, width, family in dense)
+            for family, (names, (size, target, width)) in enumerate(
+                zip(self.vocabularies, shapes, strict=True)
+            )
+        ]
+        return Problem(encoder.structure, Layout(grids), columns, EDGE in encoder.families)
+
+    def _by_cells(self, family: int | None) -> bool:
+        """Whether a family's rows each add to one cell of the scores, not to a whole row."""
+        if family == JOINT:
+            return self.encoder.matrix != JOINT
+        return self.encoder.candidates
+
+    def keeping(self, kept: Array) -> "Space":
+        """The space of the weights where `kept` is true."""
+        grids = enumerate(self.problem.layout.keeping(kept).grids)
+        return replace(self, pairs={family: g.pairs for family, g in grids if g.pairs is not None})
+
+    def spans(self, encoded: Encoded) -> list[tuple[int, int]]:
+        """Runs of examples of about equal cost, each to be one batch."""
+        problem, examples = self.problem, len(encoded.weights)
+        nodes, edges = problem.structure.widths(problem.labels)
+        entries = sum(len(f.ids) if isinstance(f, Rows) else f.size // 4 for f in encoded.features)
+        width = 4 if self.encoder.candidates else max(nodes, 16)
+        cost = int(encoded.bounds[-1]) * (width + edges * problem.own_edges) + entries * width // 8
+        count = min(examples, -(-cost // _BATCH_COST))
+        if count <= 1:
+            return [(0, examples)]
+        cuts = np.searchsorted(
+            encoded.bounds, np.linspace(0, encoded.bounds[-1], count + count % 2 + 1)
+        )
+        return list(pairwise(sorted({*cuts[:-1].tolist(), examples})))
+
+    def batches(self, encoded: Encoded, dtype: Any) -> Iterator[Batch]:
+        """The chunk as batches."""
+        return (self.batch(encoded, span, dtype) for span in self.spans(encoded))
+
+    def batch(self, encoded: Encoded, span: tuple[int, int], dtype: Any) -> Batch:
+        """Some examples of a chunk, with their blocks of A."""
+        encoder, problem, (first, last) = self.encoder, self.problem, span
+        lo, hi = int(encoded.bounds[first]), int(encoded.bounds[last])
+        batch = Batch([], encoded.bounds[first : last + 1] - lo, encoded.weights[first:last])
+        batch.gold, batch.allowed = (
+            encoded.gold[lo:hi],
+            encoded.allowed and encoded.allowed.between(lo, hi),
+        )
+        labels = None if encoded.labels is None else encoded.labels[lo:hi]
+        if encoder.bias:
+            batch.blocks += self._blocks(
+                BIAS, self._own_features(batch.bounds), batch, labels, dtype
+            )
+        for source, features in zip(encoder.sources, encoded.features, strict=True):
+            start, stop = lo, hi
+            if source.family == JOINT:
+                start, stop = lo * problem.labels, hi * problem.labels
+            elif encoder.candidates:
+                start, stop = span
+            features = (
+                features.between(start, stop)
+                if isinstance(features, Rows)
+                else features[start:stop]
+            )
+            if source.reweighs:
+                features = self._reweighed(source, sparse(features))
+            if len(batch.gold):
+                batch.energy += self._energy(source.family, features, batch)
+            batch.blocks += self._blocks(source.family, features, batch, labels, dtype)
+        if problem.structure.linked:
+            batch.blocks += problem.layout.blocks(TRANSITION, None, dtype)
+        return batch
+
+    def _own_features(self, bounds: Array) -> Rows:
+        """The bias of every site and, in a linked structure, the marks of the first and last."""
+        sites = len(bounds) - 1 if self.encoder.candidates else int(bounds[-1])
+        if not self.problem.structure.linked:
+            return Rows(np.arange(sites + 1), np.zeros(sites, np.uint32))
+        indptr, ids = np.empty(sites + 1, np.int64), np.empty(sites + 2 * len(bounds), np.uint32)
+        return Rows(indptr, ids[: _marks(bounds, indptr, ids)])
+
+    def _reweighed(self, source: Source, rows: Rows) -> Rows:
+        template: Any = source.template
+        values = np.asarray(template.reweigh(rows, self.counts[source.family], self.total), float)
+        if values.shape not in ((0,), rows.ids.shape) or not np.isfinite(values.sum()):
+            raise ValueError(
+                f"template {template.label!r}: reweigh must return a finite value for each entry"
+            )
+        return rows._replace(values=np.require(values, float, "CW"))
+
+    def _energy(self, family: int, features: Rows | Array, batch: Batch) -> float:
+        norms = (
+            features.squared_norms()
+            if isinstance(features, Rows)
+            else np.vecdot(features, features)
+        )
+        # An example's weight is shared among its joint rows: one for each label or candidate.
+        sizes = np.diff(batch.bounds)
+        if not self.encoder.candidates:
+            weights = (
+                np.repeat(
+                    batch.weights, sizes * (k := self.problem.labels if family == JOINT else 1)
+                )
+                / k
+            )
+        else:
+            weights = np.repeat(batch.weights / sizes, sizes) if family == JOINT else batch.weights
+        return dot(norms.astype(float), weights)  # type: ignore[no-any-return]
+
+    def _blocks(
+        self, family: int, features: Rows | Array, batch: Batch, labels: Array | None, dtype: Any
+    ) -> list[Block]:
+        layout, k = self.problem.layout, self.problem.labels
+        if not self._by_cells(family) and not (family == JOINT and isinstance(features, Rows)):
+            return layout.blocks(family, features, dtype)
+        rows, sizes = sparse(features), np.diff(batch.bounds)
+        if family == JOINT:
+            cells = np.arange(batch.bounds[-1])[:, None] * layout.grids[JOINT].width + np.arange(k)
+            return [layout.cell_block(family, rows, dtype, cells.ravel())]
+        rows = rows.take(np.repeat(np.arange(len(sizes)), sizes))
+        return [layout.cell_block(family, rows, dtype, np.arange(rows.height), labels)]
+
+
+@kernel
+def _marks(bounds: Array, indptr: Array, ids: Array) -> int:
+    size = indptr[0] = 0
+    for i in range(len(bounds) - 1):
+        for site in range(bounds[i], bounds[i + 1]):
+            ids[size], ids[size + 1] = 0, 1
+            size += 1 + (site == bounds[i])
+            ids[size] = 2
+            size += site == bounds[i + 1] - 1
+            indptr[site + 1] = size
+    return size

@@ -1,0 +1,8 @@
+"""Structures: from the scores of parts to log Z, marginals and best outputs. Only they know y."""
+
+from loglinear.structures.base import PerExampleStructure, Scores, Structure
+from loglinear.structures.chain import Chain
+from loglinear.structures.check import check_structure
+from loglinear.structures.enumeration import Enumeration
+
+__all__ = ["Chain", "Enumeration", "PerExampleStructure", "Scores", "Structure", "check_structure"]

@@ -1,0 +1,208 @@
+"""What a structure must provide."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
+from loglinear.engine.jit import kernel
+from loglinear.engine.rows import Rows
+from loglinear.engine.vectors import LANES
+from loglinear.registry import Registered, Registry
+
+
+class Scores(NamedTuple):
+    """The scores of the parts of a batch of examples. Columns past those named are padding.
+
+    Example i has the sites from `bounds[i]` to `bounds[i + 1]`. With K = `labels`,
+    `nodes[site, k]` scores label k at a site, and `edges[site, j·K + k]` scores reaching it from
+    label j. `edges` has a single row if all sites share it, and none in an unlinked structure.
+    """
+
+    nodes: Array
+    edges: Array
+    bounds: Array
+    labels: int
+
+    def astype(self, dtype: DTypeLike) -> "Scores":
+        """A copy."""
+        return self._replace(nodes=self.nodes.astype(dtype), edges=self.edges.astype(dtype))
+
+    def limit(self, allowed: Rows) -> None:
+        """Rule out, at each site whose row lists any labels, all the others."""
+        sites = np.repeat(np.arange(allowed.height), allowed.sizes)
+        kept = self.nodes[sites, allowed.ids]
+        self.nodes[allowed.sizes > 0, : self.labels] = -np.inf
+        self.nodes[sites, allowed.ids] = kept
+
+
+class Structure(Registered, ABC):
+    """The set of outputs y, as ways to label the *sites* of x, and inference over that set.
+
+    Templates read sites. An output gives labels to some or all of them; its score is the sum of
+    their node scores and, in a `linked` structure, of the edges between consecutive labels.
+    """
+
+    registry = Registry("structure")
+    linked = False  # whether consecutive labels have weights
+    partial = False  # whether None or a set in a labelling means "any of these labels"
+    enumerated = False  # whether each output is a single cell of the nodes; some solvers need that
+
+    @abstractmethod
+    def sites(self, x: Any) -> Sequence[Any]:
+        """What the templates read: the tokens of a sentence, say, or its spans."""
+
+    def labelling(self, x: Any, y: Any) -> Sequence[Any]:
+        """The label that y gives each site, or None."""
+        return y  # type: ignore[no-any-return]
+
+    def output(self, x: Any, labelling: list[Any]) -> Any:
+        """The y of a labelling."""
+        return labelling
+
+    def all_sites(self, inputs: Any) -> tuple[Any, Array]:
+        """The sites of many inputs end to end, and where each input's start."""
+        each = [self.sites(x) for x in inputs]
+        sizes = [x.shape[0] if hasattr(x, "shape") else len(x) for x in each]
+        bounds = offsets(sizes)
+        filled = [x for x, size in zip(each, sizes, strict=True) if size]
+        if filled and all(hasattr(x, "tocsr") for x in filled):
+            from scipy.sparse import vstack
+
+            return vstack(filled, "csr"), bounds
+        if filled and all(isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in filled):
+            return np.concatenate(filled), bounds
+        return list(itertools.chain.from_iterable(filled)), bounds
+
+    def all_labellings(self, inputs: Any, outputs: Any) -> tuple[Any, Array]:
+        """The labellings of many outputs end to end, and where each starts."""
+        each = list(map(self.labelling, inputs, outputs))
+        return list(itertools.chain.from_iterable(each)), offsets(list(map(len, each)))
+
+    @abstractmethod
+    def labellings(self, sites: int, labels: int) -> Iterable[Sequence[int]]:
+        """Every output, as label numbers with −1 for none. Only `check_structure` asks for it."""
+
+    @abstractmethod
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        """Return each example's log Z. Overwrite the scores with marginals × the example's weight.
+
+        A shared row of edges takes the sum over sites. Padding ends up 0.
+        """
+
+    @abstractmethod
+    def best(self, scores: Scores) -> Array:
+        """The label number of each site in the best output, or −1. May overwrite the scores."""
+
+    def covariance(self, scores: Scores, weights: Array) -> Callable[[Scores], None]:
+        """A function that overwrites a direction in score space with the marginals' derivative."""
+        centre = scores.astype(np.float64)
+
+        def by_central_difference(direction: Scores) -> None:
+            size = max(np.abs(table).max(initial=1e-300) for table in direction[:2])
+            step, sides = 1e-5 / float(size), []
+            for sign in (step, -step):
+                side = centre._replace(
+                    nodes=centre.nodes + sign * direction.nodes.astype(np.float64),
+                    edges=centre.edges + sign * direction.edges.astype(np.float64),
+                )
+                self.marginals(side, weights)
+                sides.append(side)
+            for out, high, low in zip(direction[:2], *sides, strict=False):
+                out[:] = (high - low) / (2 * step)
+
+        return by_central_difference
+
+    def widths(self, labels: int) -> tuple[int, int]:
+        """The padded widths of nodes and edges."""
+        return round_up(labels), round_up(labels * labels + LANES)
+
+    def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        """Scores of zero, with a row of edges for each site if `own_edges`."""
+        sites, (nodes, edges) = int(bounds[-1]), self.widths(labels)
+        shape = (sites if own_edges else 1, edges) if self.linked else (0, 0)
+        return Scores(
+            aligned_zeros((sites, nodes), dtype), aligned_zeros(shape, dtype), bounds, labels
+        )
+
+
+class PerExampleStructure(Structure):
+    """A structure written for one example at a time, on plain float64 arrays.
+
+    `nodes[s, k]` scores label k at site s, and `edges[s, j, k]` reaching it from label j.
+    """
+
+    @abstractmethod
+    def infer(self, nodes: Array, edges: Array) -> tuple[float, Array, Array]:
+        """log Z, and the marginals of nodes and of edges in the shapes of their scores."""
+
+    @abstractmethod
+    def decode(self, nodes: Array, edges: Array) -> Sequence[int]:
+        """The label number of each site in the best output, or −1."""
+
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        given, pairs = scores.astype(np.float64), scores.labels**2
+        scores.nodes[:] = scores.edges[:] = 0
+        log_z = np.zeros(len(weights))
+        for i, sites, nodes, edges in _examples(given):
+            log_z[i], nodes, edges = self.infer(nodes, edges)
+            scores.nodes[sites, : scores.labels] = weights[i] * nodes
+            if len(scores.edges) == 1:
+                scores.edges[0, :pairs] += weights[i] * edges.sum(axis=0).ravel()
+            elif self.linked:
+                scores.edges[sites, :pairs] = weights[i] * edges.reshape(-1, pairs)
+        return log_z
+
+    def best(self, scores: Scores) -> Array:
+        labels = np.full(len(scores.nodes), -1, np.int64)
+        for _, sites, nodes, edges in _examples(scores.astype(np.float64)):
+            labels[sites] = self.decode(nodes, edges)
+        return labels
+
+
+def _examples(scores: Scores) -> Iterator[tuple[int, slice, Array, Array]]:
+    k = scores.labels
+    edges = scores.edges[:, : k * k].reshape(-1, k, k) if len(scores.edges) else np.zeros((k, k))
+    edges = np.broadcast_to(edges, (len(scores.nodes), k, k))
+    for i, sites in enumerate(map(slice, scores.bounds[:-1], scores.bounds[1:])):
+        if sites.stop > sites.start:
+            yield i, sites, scores.nodes[sites, :k], edges[sites]
+
+
+def add_output(scores: Scores, labelling: Array, weights: Array) -> None:
+    """Add each example's weight to the parts of its labelling."""
+    _walk(*scores, labelling, weights, np.empty(0))
+
+
+def output_scores(scores: Scores, labelling: Array) -> Array:
+    """w · φ(x, y) for each example."""
+    totals = np.zeros(len(scores.bounds) - 1)
+    _walk(*scores, labelling, totals[:0], totals)
+    return totals
+
+
+@kernel
+def _walk(
+    nodes: Array, edges: Array, bounds: Array, k: int, labelling: Array, add: Array, totals: Array
+) -> None:
+    """Visit the parts of each labelling, to `add` to them or else to sum them into `totals`."""
+    for i in range(len(bounds) - 1):
+        previous = -1
+        for site in range(bounds[i], bounds[i + 1]):
+            label = labelling[site]
+            if label < 0:
+                continue
+            linked, edge = previous >= 0 and len(edges) > 0, min(site, len(edges) - 1)
+            if len(add):
+                nodes[site, label] += add[i]
+                if linked:
+                    edges[edge, previous * k + label] += add[i]
+            else:
+                totals[i] += nodes[site, label]
+                if linked:
+                    totals[i] += edges[edge, previous * k + label]
+            previous = label

@@ -1,0 +1,88 @@
+"""Test a structure against brute force."""
+
+from collections.abc import Iterable
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_equal
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.structures.base import Scores, Structure, add_output, output_scores
+
+
+def check_structure(
+    structure: Structure, inputs: Iterable[Any] | None = None, labels: int = 3, seed: int = 0
+) -> None:
+    """Raise AssertionError unless inference agrees with enumeration and with finite differences.
+
+    Random scores are drawn for the sites of `inputs`, by default lists of one to four tokens. The
+    check covers log Z, marginals, their derivative, the best output, and that `labelling` undoes
+    `output`.
+    """
+    inputs = [list("abcd"[:n]) for n in (3, 1, 4, 2)] if inputs is None else list(inputs)
+    bounds = offsets([len(structure.sites(x)) for x in inputs])
+    random = np.random.default_rng(seed)
+    for scale, own_edges in product((1.0, 200.0), {False, structure.linked}):
+        scores, direction = (structure.blank(bounds, labels, float, own_edges) for _ in "ab")
+        for table, size in ((scores, scale), (direction, 1.0)):
+            for view in (table.nodes[:, :labels], table.edges[:, : labels**2]):
+                view[:] = random.normal(0, size, view.shape)
+        weights = random.uniform(0.5, 2, len(inputs))
+        best = _check_enumeration(structure, scores, weights)
+        _check_derivatives(structure, scores, direction, weights)
+    for x, (lo, hi) in zip(inputs, pairwise(bounds), strict=True):
+        labelling = [f"label {k}" if k >= 0 else None for k in best[lo:hi]]
+        again = structure.labelling(x, structure.output(x, labelling))
+        assert_equal(list(again), labelling, "labelling(x, output(x, labels)) differs from labels")
+
+
+def _marginals(structure: Structure, scores: Scores, weights: Array) -> tuple[Array, Array]:
+    copy = scores.astype(float)
+    return structure.marginals(copy, weights), _flat(copy)
+
+
+def _flat(scores: Scores) -> Array:
+    return np.concatenate([scores.nodes.ravel(), scores.edges.ravel()])
+
+
+def _check_enumeration(structure: Structure, scores: Scores, weights: Array) -> Array:
+    expected = scores._replace(nodes=0 * scores.nodes, edges=0 * scores.edges)
+    log_z, best = np.zeros(len(weights)), np.full(len(scores.nodes), -1)
+    for i, (lo, hi) in enumerate(pairwise(scores.bounds)):
+        outputs = list(structure.labellings(int(hi - lo), scores.labels))
+        padded = np.full((len(outputs), len(best)), -1)
+        padded[:, lo:hi] = outputs
+        totals = np.array([output_scores(scores, labelling)[i] for labelling in padded])
+        log_z[i], best[lo:hi] = np.logaddexp.reduce(totals), outputs[totals.argmax()]
+        for labelling, total in zip(padded, totals, strict=True):
+            add_output(expected, labelling, weights * np.exp(total - log_z[i]))
+    found, marginals = _marginals(structure, scores, weights)
+    assert_allclose(found, log_z, 1e-9, 1e-9, err_msg="log Z differs from enumeration")
+    assert_allclose(
+        marginals, _flat(expected), 0, 1e-8, err_msg="marginals differ from enumeration"
+    )
+    assert_equal(structure.best(scores.astype(float)), best, "the best output is not the best")
+    return best
+
+
+def _check_derivatives(
+    structure: Structure, scores: Scores, direction: Scores, weights: Array
+) -> None:
+    step = 1e-5
+    (high_z, high), (low_z, low) = (
+        _marginals(
+            structure,
+            scores._replace(
+                nodes=scores.nodes + h * direction.nodes, edges=scores.edges + h * direction.edges
+            ),
+            weights,
+        )
+        for h in (step, -step)
+    )
+    slope = _marginals(structure, scores, weights)[1] @ _flat(direction)
+    message = "marginals are not the gradient of log Z"
+    assert_allclose(slope, weights @ (high_z - low_z) / (2 * step), 1e-6, 1e-6, err_msg=message)
+    structure.covariance(scores.astype(float), weights)(direction)
+    message = "the covariance is not the derivative of the marginals"
+    assert_allclose(_flat(direction), (high - low) / (2 * step), 1e-5, 1e-6, err_msg=message)

@@ -1,0 +1,106 @@
+"""Enumeration: y is one cell, a label of the only site or one of several candidate sites."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, round_up
+from loglinear.engine.jit import kernel
+from loglinear.structures.base import Scores, Structure
+
+
+class Enumeration(Structure, name="Enumeration"):
+    """The structure of a classifier: Z is a plain sum over the possible answers."""
+
+    enumerated = True
+
+    def sites(self, x: Any) -> Sequence[Any]:
+        return (x,)
+
+    def labelling(self, x: Any, y: Any) -> Sequence[Any]:
+        return (y,)
+
+    def output(self, x: Any, labelling: list[Any]) -> Any:
+        return labelling[0]
+
+    def all_sites(self, inputs: Any) -> tuple[Any, Array]:
+        return inputs, np.arange((inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)) + 1)
+
+    def all_labellings(self, inputs: Any, outputs: Any) -> tuple[Any, Array]:
+        return self.all_sites(outputs)
+
+    def labellings(self, sites: int, labels: int) -> Iterable[Sequence[int]]:
+        for site, label in np.ndindex(sites, labels):
+            yield [label if other == site else -1 for other in range(sites)]
+
+    def widths(self, labels: int) -> tuple[int, int]:
+        return (1 if labels == 1 else 4 if labels <= 4 else round_up(labels)), 0
+
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        nodes, _, bounds, labels = scores
+        log_z, sums = np.empty(len(weights)), np.empty(len(weights))
+        _subtract_maxima(nodes, bounds, labels, log_z)
+        np.exp(nodes, out=nodes)
+        _normalise(nodes, bounds, labels, weights, sums)
+        return log_z + np.log(sums)
+
+    def best(self, scores: Scores) -> Array:
+        labelling = np.full(len(scores.nodes), -1, np.int64)
+        _choose(scores.nodes, scores.bounds, scores.labels, labelling)
+        return labelling
+
+    def covariance(self, scores: Scores, weights: Array) -> Callable[[Scores], None]:
+        self.marginals(scores, np.ones(len(weights)))
+        return lambda direction: _covariance(scores.nodes, scores.bounds, weights, direction.nodes)
+
+
+@kernel
+def _subtract_maxima(nodes: Array, bounds: Array, labels: int, maxima: Array) -> None:
+    for i in range(len(maxima)):
+        top = nodes[bounds[i], 0]
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(labels):
+                top = max(top, nodes[site, k])
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(labels):
+                nodes[site, k] -= top
+        maxima[i] = top
+
+
+@kernel
+def _normalise(nodes: Array, bounds: Array, labels: int, weights: Array, sums: Array) -> None:
+    for i in range(len(weights)):
+        total = 0.0
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(labels):
+                total += nodes[site, k]
+        factor = weights[i] / total
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(nodes.shape[1]):
+                nodes[site, k] *= factor if k < labels else 0.0
+        sums[i] = total
+
+
+@kernel
+def _choose(nodes: Array, bounds: Array, labels: int, labelling: Array) -> None:
+    for i in range(len(bounds) - 1):
+        chosen, label = bounds[i], 0
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(labels):
+                if nodes[site, k] > nodes[chosen, label]:
+                    chosen, label = site, k
+        labelling[chosen] = label
+
+
+@kernel
+def _covariance(p: Array, bounds: Array, weights: Array, direction: Array) -> None:
+    """direction ← s · p ⊙ (direction − p · direction)."""
+    for i in range(len(weights)):
+        mean = 0.0
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(p.shape[1]):
+                mean += p[site, k] * direction[site, k]
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(p.shape[1]):
+                direction[site, k] = weights[i] * p[site, k] * (direction[site, k] - mean)

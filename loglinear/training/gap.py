@@ -1,0 +1,91 @@
+"""How far an iterate is from the optimum: a bound where one exists, otherwise an estimate."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, dot
+from loglinear.engine.jit import kernel
+from loglinear.training.prior import Prior
+
+
+class Iterate(NamedTuple):
+    """What a solver yields after each step. `gap` is f − f*, proven if `bound`."""
+
+    weights: Callable[[], Array]
+    objective: float
+    gap: float
+    bound: bool = False
+    diverging: bool = False  # some weights have no finite optimum
+
+
+class Gap:
+    """Follows a gradient-based solver."""
+
+    def __init__(self, prior: Prior, convex: bool) -> None:
+        self.prior, self.bound = prior, convex and prior.strongly_convex
+        self._values: list[float] = []
+        self._slope: Array | None = None
+        self._intercept, self._lower = 0.0, -np.inf
+
+    def iterate(self, w: Array, value: float, loss: float, gradient: Array) -> Iterate:
+        """Take in the objective at w, with the loss and its gradient."""
+        self._values.append(value)
+        gap = value - self._lower_bound(w, loss, gradient) if self.bound else self.estimate()
+        return Iterate(lambda: w, value, max(gap, 0.0), self.bound)
+
+    def estimate(self) -> float:
+        """What is left, if progress goes on shrinking as it did over the last two sixths of the run.
+
+        Never less than the progress of the last sixth itself.
+        """
+        window = max(3, len(self._values) // 6)
+        if len(self._values) <= 2 * window:
+            return np.inf
+        first, middle, last = self._values[-2 * window - 1 :: window]
+        earlier, later = first - middle, middle - last
+        if later <= 0:
+            return 0.0
+        return later * max(1, 2 * later / (earlier - later)) if earlier > later else np.inf
+
+    def _lower_bound(self, w: Array, loss: float, gradient: Array) -> float:
+        """A duality gap. The loss lies above each tangent a + b·v, and so above any mix of them:
+
+            f* ≥ a − Σⱼ (|bⱼ| − l1)₊² / (2 · l2ⱼ)
+
+        The newest tangent alone gives ‖g‖² / (2 · l2). Mixing it into the best so far is tighter.
+        """
+        intercept, l2, l1 = loss - dot(gradient, w), self.prior.l2s, self.prior.l1
+        if self._slope is None:
+            self._slope, share = gradient.copy(), 1.0
+        else:
+            rise, bend = _derivatives(self._slope, gradient, l2, l1)
+            share = min(1.0, max(0.0, (intercept - self._intercept - rise) / max(bend, 1e-300)))
+        self._intercept += share * (intercept - self._intercept)
+        lower = self._intercept - _mix(self._slope, gradient, share, l2, l1)
+        self._lower = max(self._lower, lower)
+        return self._lower
+
+
+@kernel
+def _derivatives(slope: Array, gradient: Array, l2: Array, l1: float) -> tuple[float, float]:
+    """Of the sum in the bound, as the slope moves towards the gradient."""
+    first = second = 0.0
+    for j in range(len(slope)):
+        b, step = np.float64(slope[j]), np.float64(gradient[j]) - slope[j]
+        scaled = step / l2[j]
+        first += (max(b - l1, 0.0) + min(b + l1, 0.0)) * scaled
+        second += step * scaled if max(abs(b), abs(gradient[j])) > l1 else 0.0
+    return first, second
+
+
+@kernel
+def _mix(slope: Array, gradient: Array, share: float, l2: Array, l1: float) -> float:
+    """Move the slope a share of the way to the gradient, and return the sum in the bound."""
+    total = 0.0
+    for j in range(len(slope)):
+        b = slope[j] + share * (np.float64(gradient[j]) - slope[j])
+        excess = max(abs(b) - l1, 0.0)
+        slope[j], total = b, total + excess * excess / l2[j]
+    return total / 2

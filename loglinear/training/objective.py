@@ -1,0 +1,141 @@
+"""The loss Σ s · (log Z(x) − w · φ(x, y)) and its derivatives: plain sums, so shards add."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, dot
+from loglinear.engine.rows import ABSENT
+from loglinear.training.batch import Batch, Problem
+from loglinear.training.shards import Shards
+
+Batches = Iterable[Batch]
+
+
+class Objective:
+    """The unpenalised loss of a problem on shards of batches, whose values are of `dtype`."""
+
+    def __init__(self, problem: Problem, shards: Shards, dtype: Any) -> None:
+        self.problem, self.shards, self.dtype = problem, shards, np.dtype(dtype)
+        self.size = problem.layout.size
+        self._shared = shards.share(problem)
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        """Add up `function(batches, problem, *args)` over the shards."""
+        return self.shards.sum(function, self._shared, *args)
+
+    def evaluate(self, w: Array) -> tuple[float, Array]:
+        """The loss and its gradient, which is expected minus observed counts."""
+        return self.sum(_evaluate, w)
+
+    def loss(self, w: Array) -> float:
+        """The loss alone."""
+        return float(self.sum(_loss, w.astype(self.dtype, copy=False))[0])
+
+    def observed_counts(self, w: Array) -> Array:
+        """Σ s · φ(x, y). With partial labels, its expectation over the outputs they allow."""
+        return self.sum(_counts, w, True)[0]  # type: ignore[no-any-return]
+
+    def expected_counts(self, w: Array) -> Array:
+        """Σ s · E[φ(x, ·)]."""
+        return self.sum(_counts, w, False)[0]  # type: ignore[no-any-return]
+
+    def entropy(self, w: Array) -> float:
+        """Σ s · H(p(· | x))."""
+        return float(self.sum(_entropy, w)[0])
+
+    def hessian(self, w: Array) -> Callable[[Array], Array]:
+        """The product of the Hessian at w with a vector."""
+        cache: dict[int, Any] | None = None if self.shards.in_memory() is None else {}
+        return lambda v: self.sum(_hessian_product, w, v, cache)[0]
+
+    def widened(self) -> "Objective":
+        """The same in float64."""
+        if self.dtype == np.float64:
+            return self
+        return Objective(self.problem, self.shards.map(_widened), np.float64)
+
+    def keeping(self, kept: Array) -> "Objective":
+        """The same as a function of the weights where `kept` is true, with the others at 0."""
+        problem = replace(self.problem, layout=self.problem.layout.keeping(kept))
+        places = np.full(self.size, ABSENT, np.uint32)
+        places[kept] = np.arange(problem.layout.size)
+        shards = self.shards.map(_converted, self._shared, problem, places, self.dtype)
+        return Objective(problem, shards, self.dtype)
+
+
+def _evaluate(batches: Batches, problem: Problem, w: Array) -> tuple[float, Array]:
+    operands, counts, loss = problem.layout.spread(w), problem.layout.blank(w.dtype), 0.0
+    for batch in batches:
+        scores = problem.scores(batch, operands)
+        loss += dot(problem.residuals(batch, scores), batch.weights)
+        problem.expect(batch, scores, counts)
+    return loss, problem.layout.collect(counts)
+
+
+def _loss(batches: Batches, problem: Problem, w: Array) -> tuple[float]:
+    operands = problem.layout.spread(w)
+    return (
+        sum(dot(problem.residuals(b, problem.scores(b, operands)), b.weights) for b in batches),
+    )
+
+
+def _counts(batches: Batches, problem: Problem, w: Array, observed: bool) -> tuple[Array]:
+    operands, counts = problem.layout.spread(w), problem.layout.blank(w.dtype)
+    for batch in batches:
+        scores = problem.scores(batch, operands)
+        if observed:
+            scores = problem.observed(batch, scores)[1]
+        else:
+            problem.structure.marginals(scores, batch.weights)
+        problem.expect(batch, scores, counts)
+    return (problem.layout.collect(counts),)
+
+
+def _entropy(batches: Batches, problem: Problem, w: Array) -> tuple[float]:
+    """H = log Z − E[score]."""
+    operands, entropy = problem.layout.spread(w), 0.0
+    for batch in batches:
+        scores = problem.scores(batch, operands)
+        marginals = scores.astype(w.dtype)
+        entropy += dot(problem.structure.marginals(marginals, batch.weights), batch.weights)
+        entropy -= np.vdot(scores.nodes, marginals.nodes) + np.vdot(scores.edges, marginals.edges)
+    return (entropy,)
+
+
+def _hessian_product(
+    batches: Batches, problem: Problem, w: Array, v: Array, cache: dict[int, Any] | None
+) -> tuple[Array]:
+    """Aᵀ · Cov · A · v, less the same under the constraints where labels are partial."""
+    layout, structure = problem.layout, problem.structure
+    operands, direction, counts = None, layout.spread(v), layout.blank(v.dtype)
+    for batch in batches:
+        if cache is None or (covariances := cache.get(id(batch))) is None:
+            operands = operands or layout.spread(w)
+            covariances = [structure.covariance(problem.scores(batch, operands), batch.weights)]
+            if batch.allowed is not None:
+                limited = problem.scores(batch, operands)
+                limited.limit(batch.allowed)
+                covariances.append(structure.covariance(limited, -batch.weights))
+            if cache is not None:
+                cache[id(batch)] = covariances
+        for covariance in covariances:
+            change = problem.scores(batch, direction)
+            covariance(change)
+            problem.expect(batch, change, counts)
+    return (layout.collect(counts),)
+
+
+def _widened(batch: Batch) -> Iterator[Batch]:
+    yield replace(
+        batch, blocks=[b.with_values(b.values().astype(np.float64)) for b in batch.blocks]
+    )
+
+
+def _converted(
+    batch: Batch, old: Problem, new: Problem, places: Array, dtype: Any
+) -> Iterator[Batch]:
+    converted = (new.layout.convert(block, old.layout, places, dtype) for block in batch.blocks)
+    yield replace(batch, blocks=[block for blocks in converted for block in blocks])

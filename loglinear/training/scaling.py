@@ -1,0 +1,117 @@
+"""Iterative scaling: improved (IIS) and generalised (GIS).
+
+With f#(x, y) = Σⱼ φⱼ(x, y), each step δⱼ solves
+
+    observedⱼ − Σₓ s Σᵧ p(y | x) · φⱼ(x, y) · exp(δⱼ · f#(x, y)) − l2ⱼ · (wⱼ + δⱼ) = 0
+
+The middle term is a sum over the values that f# takes, so the expectation engine runs once for
+each of these *levels*. GIS has one, the largest. Where IIS would have too many, each f# is shared
+between the two levels beside it; exp is convex, so a step still cannot lower the likelihood.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, dot
+from loglinear.engine.jit import kernel
+from loglinear.structures.base import output_scores
+from loglinear.training.batch import Batch, Problem
+from loglinear.training.gap import Gap, Iterate
+from loglinear.training.objective import Objective
+from loglinear.training.prior import Prior
+
+_LARGEST_STEP = 30.0  # of δ · f#: without a prior, a pair never observed has no finite δ
+
+
+def iterative_scaling(
+    objective: Objective, prior: Prior, w: Array, improved: bool
+) -> Iterator[Iterate]:
+    """Iterates from w. The objective must be in float64."""
+    name = "iis" if improved else "gis"
+    if prior.l1:
+        raise ValueError(f"solver={name!r} cannot take an L1 prior (l1 > 0): use solver='auto'")
+    if not objective.problem.structure.enumerated:
+        raise ValueError(
+            f"solver={name!r} needs f# for every whole output, so it serves classifiers but not a "
+            "chain or other structure: use solver='auto'"
+        )
+    most = (64 if objective.size < 20_000 else 8) if improved else 1
+    negative, found = objective.sum(_levels, most)
+    if negative:
+        raise ValueError(f"solver={name!r} cannot take negative feature values: use solver='auto'")
+    levels = np.unique(found)
+    if len(levels) > most:
+        levels = np.linspace(levels[-1], levels[0], most)[::-1].copy()
+    observed, gap = objective.observed_counts(w), Gap(prior, convex=True)
+    _, expected = objective.sum(_expectations, w, levels)
+    while True:
+        w = w.copy()
+        _step(levels, expected, observed, prior.l2s, w)
+        loss, expected = objective.sum(_expectations, w, levels)
+        gradient = expected.sum(axis=0) - observed
+        yield gap.iterate(w, prior.apply(w, loss, gradient)[0], loss, gradient)
+
+
+def _levels(batches: Iterable[Batch], problem: Problem, most: int) -> tuple[int, list[float]]:
+    ones, negative, levels = problem.layout.spread(np.ones(problem.layout.size)), 0, []
+    for batch in batches:
+        negative += any(block.values().min(initial=0) < 0 for block in batch.blocks)
+        found = np.unique(problem.scores(batch, ones).nodes[:, : problem.labels].round(12))
+        found = found[found > 0]
+        levels += [*found[:most], *found[-1:]]
+    return negative, levels or [1.0]
+
+
+def _expectations(
+    batches: Iterable[Batch], problem: Problem, w: Array, levels: Array
+) -> tuple[float, Array]:
+    layout, loss = problem.layout, 0.0
+    operands, counts = layout.spread(w), [layout.blank(w.dtype) for _ in levels]
+    ones = layout.spread(np.ones(layout.size)) if len(levels) > 1 else []
+    for batch in batches:
+        p = problem.scores(batch, operands)
+        gold = output_scores(p, batch.gold)
+        loss += dot(problem.structure.marginals(p, batch.weights) - gold, batch.weights)
+        if not ones:
+            problem.expect(batch, p, counts[0])
+            continue
+        place = np.interp(problem.scores(batch, ones).nodes, levels, np.arange(len(levels)))
+        for level, some in enumerate(counts):
+            share = np.maximum(1 - np.abs(place - level), 0)
+            problem.expect(batch, p._replace(nodes=p.nodes * share), some)
+    return loss, np.array([layout.collect(some) for some in counts])
+
+
+@kernel
+def _step(levels: Array, expected: Array, observed: Array, l2: Array, w: Array) -> None:
+    """Add δ to w. Newton's method runs on log(expected side) − log(observed side), which is convex
+    and nearly straight, where the equation itself is steep."""
+    limit = _LARGEST_STEP / levels[-1]
+    for j in range(len(w)):
+        wanted, delta = observed[j] - l2[j] * w[j], 0.0
+        high = min(limit, wanted / l2[j]) if l2[j] > 0 else limit
+        low = min(-limit, high - limit)
+        for _ in range(100):
+            mass = slope = 0.0
+            for level in range(len(levels)):
+                term = expected[level, j]
+                term *= math.exp(delta * levels[level]) if delta != 0 and term != 0 else 1.0
+                mass, slope = mass + term, slope + term * levels[level]
+            room = wanted - l2[j] * delta
+            if mass <= 0:
+                delta = high if l2[j] > 0 or room > 0 else 0.0
+                break
+            if room <= 0 and l2[j] == 0:
+                delta = low
+                break
+            if room > 0:
+                step = -math.log(mass / room) / (slope / mass + l2[j] / room)
+            else:
+                step = (room - mass) / (slope + l2[j])
+            step = max(low, delta + step if delta + step < high else (delta + high) / 2) - delta
+            delta += step
+            if abs(step) * levels[-1] < 1e-6 * min(1.0, 1e3 * room / mass):
+                break
+        w[j] += delta

@@ -1,0 +1,87 @@
+"""l2="auto": the strength with the lowest log loss on held-out examples."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.training.batch import Batch, Problem
+from loglinear.training.objective import Objective
+from loglinear.training.prior import Prior
+from loglinear.training.solve import Solver, Watcher
+
+_FOLDS = 5
+_FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest first
+
+
+@dataclass(frozen=True)
+class Search:
+    """The strengths tried, their mean log loss on held-out examples, and which examples those were."""
+
+    strengths: tuple[float, ...]
+    losses: tuple[float, ...]
+    held_out: Array = field(repr=False)
+
+    @property
+    def best(self) -> float:
+        """The strength chosen."""
+        return self.strengths[int(np.argmin(self.losses))]
+
+
+def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
+    """Walk from a strong prior to weak ones, each fit starting from the last, until the loss rises."""
+    whole = solver.objective
+    training, held = (
+        Objective(whole.problem, whole.shards.map(_side, solver.seed, side), whole.dtype)
+        for side in (False, True)
+    )
+    marks, weight, rest = whole.sum(_marks, solver.seed)
+    if not weight or not rest:
+        raise ValueError(
+            'l2="auto" needs more examples, so that some can be held out: set l2 to a number'
+        )
+    if seen:  # a pair seen only in held-out examples would give them away
+        kept = training.observed_counts(np.zeros(whole.size, whole.dtype)) != 0
+        kept[: whole.problem.layout.starts[1]] = True
+        for grid, some in zip(
+            whole.problem.layout.grids, whole.problem.layout.split(kept), strict=True
+        ):
+            some |= grid.pairs is None
+        training, held, prior = training.keeping(kept), held.keeping(kept), prior.keeping(kept)
+    path, w = replace(solver, objective=training, polish=False), None
+    strengths, losses = [], []
+    for factor in _FACTORS:
+        strengths.append(float(f"{prior.l2 * factor:.3g}"))
+        w, _ = path.solve(replace(prior, l2=strengths[-1]), w, watch)
+        losses.append(held.loss(w) / weight)
+        if len(losses) > 1 and losses[-1] > losses[-2] * (1 + 10 * solver.tol):
+            break
+    return Search(tuple(strengths), tuple(losses), np.concatenate(marks))
+
+
+def _held_out(batch: Batch, seed: int) -> Array:
+    """Every fifth example of each label, in a random order. A sequence goes by its first label."""
+    random = np.random.default_rng([seed, len(batch.gold), int(batch.gold.sum()) & 0xFFFFFFFF])
+    labels = np.append(batch.gold, -1)[batch.bounds[:-1]]
+    order = np.lexsort((random.random(len(labels)), labels))
+    held = np.zeros(len(labels), bool)
+    held[order[random.integers(_FOLDS) :: _FOLDS]] = True
+    return held
+
+
+def _side(batch: Batch, seed: int, held: bool) -> Iterator[Batch]:
+    yield replace(batch, weights=batch.weights * (_held_out(batch, seed) == held))
+
+
+def _marks(
+    batches: Iterable[Batch], problem: Problem, seed: int
+) -> tuple[list[Array], float, float]:
+    marks, weight, rest = [], 0.0, 0.0
+    for batch in batches:
+        marks.append(_held_out(batch, seed))
+        weight, rest = (
+            weight + batch.weights[marks[-1]].sum(),
+            rest + batch.weights[~marks[-1]].sum(),
+        )
+    return marks, weight, rest
