@@ -4,8 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from loglinear.models.crf import CRF
+    from loglinear.models.chunks import Parts
     from loglinear.models.contract import ConvergenceWarning
+    from loglinear.models.crf import CRF
     from loglinear.models.estimator import LogLinear
     from loglinear.models.fitting import FitInterrupted
     from loglinear.models.loading import load
@@ -19,6 +20,7 @@ __all__ = [
     "FitInterrupted",
     "LogLinear",
     "MaxEnt",
+    "Parts",
     "PerExampleStructure",
     "Structure",
     "check_structure",
@@ -32,6 +34,7 @@ _HOMES = {
     "FitInterrupted": "models.fitting",
     "LogLinear": "models.estimator",
     "MaxEnt": "models.maxent",
+    "Parts": "models.chunks",
     "PerExampleStructure": "structures",
     "Structure": "structures",
     "check_structure": "structures",

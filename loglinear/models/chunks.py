@@ -29,6 +29,13 @@ class Chunk(NamedTuple):
         return Chunk(*(_take(field, kept) for field in self))
 
 
+class Parts:
+    """An X that arrives in pieces, each a list, matrix or data frame of consecutive examples."""
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self.parts = parts
+
+
 def _take(values: Any, kept: Array) -> Any:
     return (
         [values[i] for i in kept]
@@ -81,7 +88,7 @@ def count(values: Any) -> int | None:
 
 
 def _inputs(X: Any) -> Any:
-    if isinstance(X, list | Table):
+    if isinstance(X, list | Table | Parts):
         return X
     if hasattr(X, "tocsr"):
         return checked_sparse(X)
@@ -117,6 +124,8 @@ def _table(frame: Any) -> Table:
 def _cut(X: Any) -> Iterator[Any]:
     if hasattr(X, "shape") or (isinstance(X, list) and len(X) == 1):
         yield from [X] if count(X) else []
+    elif isinstance(X, Parts):
+        yield from (chunk for part in X.parts for chunk in _cut(_inputs(part)))
     elif isinstance(X, Table):
         yield from (X[start : start + _STREAMED] for start in range(0, len(X), _STREAMED))
     else:

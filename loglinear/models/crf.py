@@ -11,6 +11,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.models import tagging
 from loglinear.models.chunks import Chunk, chunks
+from loglinear.models.cluster import per_partition
 from loglinear.models.encoder import Encoded, check_lengths
 from loglinear.models.estimator import LogLinear
 from loglinear.models.memory import require
@@ -88,10 +89,12 @@ class CRF(LogLinear):
     def _predict(self, chunk: Chunk) -> list[list[Any]]:
         return self._decode(chunk, self._encode(chunk))
 
+    @per_partition
     def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
         """The most probable labels of each sequence."""
         return [tags for data in self._limited(X, allowed) for tags in self._decode(*data)]
 
+    @per_partition
     def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[Array]:
         """For each sequence, p(label | x, allowed) as an array of positions × `classes_`."""
 
@@ -105,6 +108,7 @@ class CRF(LogLinear):
             results += [table[lo:hi] for lo, hi in itertools.pairwise(encoded.bounds.tolist())]
         return results
 
+    @per_partition
     def predict_nbest(
         self, X: Any, n: int, *, allowed: Any = None
     ) -> list[list[tuple[list[Any], float]]]:

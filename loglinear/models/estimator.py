@@ -6,7 +6,7 @@ import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.features.extractor import BIAS, INPUT
 from loglinear.features.matrices import ColumnCountError
-from loglinear.models import fitting, saving
+from loglinear.models import cluster, fitting, saving
 from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.contract import Contract, ConvergenceWarning, NotFittedError, familiar
 from loglinear.models.encoder import Encoded
@@ -27,7 +27,9 @@ from loglinear.training.objective import Objective
 from loglinear.training.search import Search
 from loglinear.training.solve import Result
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from loglinear.models.explanation import Explanation
+    from loglinear.models.summary import Summary
 
 
 class LogLinear(Settings, Contract):
@@ -69,6 +71,8 @@ class LogLinear(Settings, Contract):
         old = vars(self).get("_fitted") if self.warm_start else None
 
         def source() -> Any:
+            if cluster.is_partitioned(X):
+                return cluster.read(self, self._chunks, (X, y, sample_weight, candidates), old)
             return fitting.read(self, self._chunks(X, y, sample_weight, candidates), old)
 
         model = fitting.fit(self, source, old, validation, self._with_model, self._select)
@@ -131,6 +135,7 @@ class LogLinear(Settings, Contract):
             chunk, encoded.bounds, self._run(encoded, lambda scores, _: self._best(scores))
         )
 
+    @cluster.per_partition
     def predict(self, X: Any) -> Any:
         """The most probable y for each x."""
         return [y for chunk in self._chunks(X) for y in self._predict(chunk)]
@@ -198,6 +203,25 @@ class LogLinear(Settings, Contract):
         counts = objective.observed_counts(w)
         places = np.flatnonzero(counts)
         return dict(zip(keys_at(self._model.space, places), counts[places].tolist(), strict=True))
+
+    def explain(self, x: Any, position: int = 0, **data: Any) -> "Explanation":
+        """Each feature's share of the winning label's margin over the runner-up, at a position."""
+        from loglinear.models.explanation import explain
+
+        chunk = next(self._chunks([x], **{key: [value] for key, value in data.items()}))
+        return explain(self._model, chunk, self._best, position)
+
+    def summary(
+        self, X: Any, y: Any, sample_weight: Any = None, *, reference: Any = None, **data: Any
+    ) -> "Summary":
+        """Standard errors, z and p, from the Hessian on the training data X and y.
+
+        Weights that matter only up to a constant are given relative to the label `reference`.
+        """
+        from loglinear.models.summary import summarise
+
+        objective, w = self._objective(X, y, sample_weight, **data)
+        return summarise(self._model, objective, w, self.l2_, reference)
 
     def save(self, path: str | PathLike[str], notes: Any = None) -> None:
         """Write the model to one file, atomically. `notes` is any JSON; `load` puts it in `notes_`."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.models.chunks import Chunk, chunks
+from loglinear.models.cluster import per_partition
 from loglinear.models.contract import familiar
 from loglinear.models.encoder import position
 from loglinear.models.estimator import LogLinear, as_array
@@ -93,6 +94,7 @@ class MaxEnt(LogLinear):
         places = top[np.searchsorted(top, bounds[:-1])] - bounds[:-1]
         return [some[place] for some, place in zip(chunk.candidates, places.tolist(), strict=True)]
 
+    @per_partition
     def predict(self, X: Any, *, candidates: Any = None) -> Array:
         """The most probable label, or candidate, for each example."""
         classes = self.classes_
@@ -101,14 +103,17 @@ class MaxEnt(LogLinear):
             return as_array([y for some in results for y in some])
         return np.concatenate([classes[:0], *results])
 
+    @per_partition
     def predict_log_proba(self, X: Any, *, candidates: Any = None) -> Any:
         """log p(y | x): a row over `classes_` or, with candidates, an array for each example."""
         return self._tabulate(X, candidates, _log_softmax)
 
+    @per_partition
     def predict_proba(self, X: Any, *, candidates: Any = None) -> Any:
         """p(y | x): a row over `classes_` or, with candidates, an array for each example."""
         return self._tabulate(X, candidates, lambda *scores: np.exp(_log_softmax(*scores)))
 
+    @per_partition
     def decision_function(self, X: Any, *, candidates: Any = None) -> Any:
         """w · φ(x, y), laid out as the probabilities are; with two labels, the second less the first."""
         scores = self._tabulate(X, candidates, lambda scores, _: scores)

@@ -19,6 +19,11 @@ class Iterate(NamedTuple):
     bound: bool = False
     diverging: bool = False  # some weights have no finite optimum
 
+    @property
+    def relative_gap(self) -> float:
+        """(f − f*) / f."""
+        return float(self.gap / self.objective) if self.objective > 0 else 0.0
+
 
 class Gap:
     """Follows a gradient-based solver."""

@@ -38,29 +38,15 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
         direction = _direction(history, steepest, precondition, scale)
         if prior.l1:
             _release_downhill_only(w, steepest, direction)
-        slope, length = dot(steepest, direction), 1.0
-        for _ in range(30 if slope < 0 else 0):
-            trial = w + direction if length == 1 else w + w.dtype.type(length) * direction
-            if prior.l1:
-                _stop_at_zero(w, prior.l1s, trial)
-            loss, raw = objective.evaluate(trial)
-            new_value, new_gradient = prior.apply(trial, loss, raw)
-            step = trial - w
-            if new_value < value + min(0.0, 1e-4 * dot(steepest, step)):
-                break
-            # The minimum of the parabola through both values and the slope, within reason.
-            excess = new_value - value - slope * length
-            length *= min(0.5, max(0.01, -slope * length / (2 * excess))) if excess > 0 else 0.01
-            if -slope * length < np.finfo(w.dtype).eps * abs(value) / 64:
-                slope = 0
-                break
-        else:
-            slope = 0
-        if not slope < 0:
-            if not history:
-                return
-            history.clear()
-            continue
+        found = _line_search(objective, prior, w, value, steepest, direction)
+        if found is None:
+            if history:
+                history.clear()
+                continue
+            if w.dtype == np.float64:
+                yield Iterate(w.copy, value, max(0.0, -dot(steepest, direction)))
+            return
+        trial, step, loss, raw, new_value, new_gradient = found
         change = new_gradient - gradient
         if prior.l1:
             change *= step != 0  # curvature among the weights that can move
@@ -69,6 +55,29 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
             scale = _scale(history, precondition)
         w, value, gradient, steps = trial, new_value, new_gradient, steps + 1
         yield gap.iterate(w, value, loss, raw)
+
+
+def _line_search(
+    objective: Objective, prior: Prior, w: Array, value: float, steepest: Array, direction: Array
+) -> tuple[Array, Array, float, Array, float, Array] | None:
+    """Backtrack to a point that is enough lower, or give None if rounding error hides all gain."""
+    slope = dot(steepest, direction)
+    length = min(1.0, value / max(-slope, 1e-300))  # the objective cannot fall below 0
+    while -slope * length > np.finfo(w.dtype).eps * value / 16:
+        trial = w + (step := direction if length == 1 else w.dtype.type(length) * direction)
+        if prior.l1:
+            _stop_at_zero(w, prior.l1s, trial)
+            step = trial - w
+        loss, raw = objective.evaluate(trial)
+        new_value, gradient = prior.apply(trial, loss, raw)
+        if new_value < value + 1e-4 * (
+            min(0.0, dot(steepest, step)) if prior.l1 else slope * length
+        ):
+            return trial, step, loss, raw, new_value, gradient
+        # The minimum of the parabola through both values and the slope, within reason.
+        excess = new_value - value - slope * length
+        length *= min(0.5, max(0.01, -slope * length / (2 * excess))) if excess > 0 else 0.01
+    return None
 
 
 def _scale(history: History, precondition: Callable[[Array], Array]) -> float:

@@ -19,31 +19,41 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
     curvature, gap = Curvature(objective, prior), Gap(prior, convex)
     w = centred(w, curvature)
     value, gradient = prior.apply(w, *objective.evaluate(w))
-    noise, decrement = np.finfo(w.dtype).eps, value
+    noise, decrement, first = np.finfo(w.dtype).eps, value, None
+    loose = prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
     while True:
         precondition, hessian = curvature.at(w, _POWER), objective.hessian(w)
+        first = precondition.diagonal if first is None else first
         forcing = min(_FORCING, max(1e-4, (decrement / max(value, 1e-300)) ** 0.25))
         direction = _solve(hessian, prior.l2s, gradient, precondition, forcing)
-        previous, decrement, length = decrement, -dot(gradient, direction) / 2, 1.0
+        previous, decrement = decrement, max(0.0, -dot(gradient, direction) / 2)
         # Below rounding error the objective cannot judge a step, but the decrement still can.
-        unseen = decrement < 16 * noise * value
-        if not decrement > 0 or (unseen and decrement > previous / 2):
-            return
+        unseen, length = decrement <= 16 * noise * value, min(1.0, value / max(decrement, 1e-300))
         for _ in range(40):
             trial = w + w.dtype.type(length) * direction
             loss, raw = objective.evaluate(trial)
             new_value, new_gradient = prior.apply(trial, loss, raw)
-            if new_value <= value + (64 * noise * value if unseen else -2e-4 * length * decrement):
+            if new_value <= value + (1e3 * noise * value if unseen else -2e-4 * length * decrement):
                 break
             length /= 3
         else:
+            if w.dtype == np.float64:
+                yield Iterate(w.copy, value, decrement)
             return
         w, value, gradient = trial, new_value, new_gradient
         iterate = gap.iterate(w, value, loss, raw)
-        if not iterate.bound:
-            # The decrement is the gap before this step if the solve is exact; allow for its not being.
-            iterate = iterate._replace(gap=3 * decrement if length == 1 else np.inf)
+        if not iterate.bound or (unseen and w.dtype == np.float64 and iterate.relative_gap > 1e-9):
+            # The decrement was the gap before this step, but for the solve's being inexact.
+            estimate = 3 * decrement if length == 1 else np.inf
+            # A long step that gains nothing runs along a ridge with no end.
+            stride = np.max((direction**2 * first)[loose], initial=0)
+            diverging = bool(stride > max(0.01, 1e3 * decrement))
+            iterate = iterate._replace(gap=estimate, bound=False, diverging=diverging)
         yield iterate
+        if iterate.diverging and decrement < 1e-9 * value:
+            return
+        if unseen and (decrement > previous / 2 or decrement <= 1e-3 * noise * value):
+            return
 
 
 def _solve(

@@ -18,7 +18,7 @@ from loglinear.training.scaling import iterative_scaling
 from loglinear.training.working_set import working_set
 
 SOLVERS = ("auto", "lbfgs", "newton", "dual", "iis", "gis")
-_FULL_PRECISION = 1e-18
+_SEPARABLE = "{} is separable, so weights without a prior have no finite optimum: set l2 > 0"
 
 
 @dataclass(frozen=True)
@@ -67,117 +67,98 @@ class Solver:
     def solve(self, prior: Prior, start: Array | None, watch: Watcher) -> tuple[Array, Result]:
         """The weights reached from `start` (None: from nothing), and how it ended."""
         history: list[float] = []
-        zeros = functools.partial(np.zeros, self.objective.size, self.objective.dtype)
-        last = Iterate(zeros if start is None else start.copy, math.nan, math.inf)
-        gap, stop, used, warm = math.inf, None, [], start is not None
-
-        def weights() -> Array:
-            return last.weights()
-
-        for name, tol, iterates in self._stages(prior, warm, weights, lambda: gap):
-            used.append(name)
-            for last in iterates:
-                history.append(last.objective)
-                gap = last.gap / last.objective if last.objective > 0 else 0.0
-                stop = watch(Progress(len(history), last.objective, gap, last.weights))
-                if not stop and self._separable(prior, last.objective):
-                    stop, gap = _SEPARABLE, math.inf
-                if not stop and len(history) >= self.max_iter and gap > self.tol:
-                    stop = f"reached max_iter={self.max_iter}"
-                if stop or gap <= tol or len(history) >= self.max_iter:
-                    break
-            else:
-                if name != "dual" and self._wide:  # no step can lower the objective any more
-                    last, gap = self._stalled(prior, last, gap)
+        stop, names = None, {}
+        for name, last in self._iterates(prior, start):
+            history.append(float(last.objective))
+            names[name], gap = True, last.relative_gap
+            stop = watch(Progress(len(history), history[-1], gap, last.weights))
+            # Below ln 2 every example is right, and scaling w up would lower the loss for ever.
+            if prior.absent and last.objective < self.lightest * math.log(2) / 100:
+                stop, gap = _SEPARABLE.format("the data"), math.inf
             if stop or len(history) >= self.max_iter:
                 break
-        w, converged = weights(), gap <= self.tol
-        if not stop and converged and self._diverging(prior, w):
-            stop, converged = _PARTLY_SEPARABLE, False
-        stop = stop or ("reached tol" if converged else "rounding error stopped all progress")
+        if last.diverging and not stop:
+            stop, gap = _SEPARABLE.format("part of the data"), math.inf
+        if not stop:
+            stalled = len(history) < self.max_iter
+            stop = (
+                "rounding error ended progress" if stalled else f"reached max_iter={self.max_iter}"
+            )
+            stop = "reached tol" if gap <= self.tol else stop
         if math.isfinite(gap):
             stop += f"; the gap is {'a bound' if last.bound else 'an estimate'}"
         if not self.convex:
             stop += "; with partial labels the problem is not convex, so the optimum may be local"
-        solvers = ", then ".join(dict.fromkeys(used))
-        return w, Result(
-            last.objective, gap, len(history), converged, stop, solvers, tuple(history)
-        )
+        summary = history[-1], gap, len(history), gap <= self.tol, stop, ", then ".join(names)
+        return last.weights(), Result(*summary, tuple(history))
 
-    def _stages(
-        self, prior: Prior, warm: bool, weights: Callable[[], Array], gap: Callable[[], float]
-    ) -> Iterator[tuple[str, float, Iterator[Iterate]]]:
-        """Solvers to run in turn, each with its tolerance; the next only if there is still a gap."""
-        name, enumerated = self.name, self.objective.problem.structure.enumerated
-        self._wide = self.objective.dtype == np.float64
+    def _iterates(self, prior: Prior, start: Array | None) -> Iterator[tuple[str, Iterate]]:
+        """Solvers in turn, each going on from the last, for as long as there is a gap."""
+        objective, name, tol = self.objective, self._choice(prior, start is not None), self.tol
+        zeros = functools.partial(np.zeros, objective.size, objective.dtype)
+        last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
+
+        def run(name: str, tol: float) -> Iterator[tuple[str, Iterate]]:
+            nonlocal last
+            for last in self._start(name, objective, prior, last, tol):  # noqa: B020
+                yield name, last
+                if last.relative_gap <= tol:
+                    return
+
+        if self.polish and prior.l1:
+            tol = min(tol, 1e-13)
+        yield from run(name, tol)
         if name in ("iis", "gis"):
-            yield name, self.tol, iterative_scaling(self.objective, prior, weights(), name == "iis")
             return
+        if name == "dual" and last.relative_gap > tol:
+            yield from run(name := "newton", tol)
+        if last.relative_gap > tol and objective.dtype != np.float64:
+            objective = objective.widened()
+            yield from run(name, tol)
+        if self.polish and not prior.l1 and not last.diverging:
+            yield from run("newton", -1.0)
+
+    def _choice(self, prior: Prior, warm: bool) -> str:
         suits = dual.suits(self.objective, prior)
-        if name == "dual" and not suits:
+        if self.name == "dual" and not suits:
             raise ValueError(
                 "solver='dual' needs a classifier on sparse input features in memory, with "
                 "pairs='all', one positive l2 and no l1: use solver='auto'"
             )
-        if name == "newton" and prior.l1:
+        if self.name == "newton" and prior.l1:
             raise ValueError("solver='newton' cannot take an L1 prior (l1 > 0): use solver='auto'")
-        own_start = not warm or "_dual" in vars(self)
-        if name == "dual" or (name == "auto" and suits and own_start and not self.polish):
-            yield "dual", self.tol, _while_quick(self._dual(prior), self.tol, name == "auto")
-        if name in ("auto", "dual"):
-            name = (
-                "newton"
-                if (enumerated or self.polish) and self.convex and not prior.l1
-                else "lbfgs"
-            )
-        objective = self.objective
-        while gap() > self.tol:
-            self._wide = objective.dtype == np.float64
-            tol = max(self.tol * 1e-10, 1e-15) if self.polish and prior.l1 else self.tol
-            yield name, tol, self._run(name, objective, prior, weights(), tol)
-            if self._wide or gap() <= self.tol:
-                break
-            objective = objective.widened()
-        if self.polish and not prior.l1 and _FULL_PRECISION < gap() <= self.tol:
-            yield "newton", 0.0, self._run("newton", objective, prior, weights(), 0.0)
+        if self.name != "auto":
+            return self.name
+        # Dual ascent can go on from its own variables, but not from weights.
+        if suits and not self.polish and (not warm or "_dual" in vars(self)):
+            return "dual"
+        exact = self.objective.problem.structure.enumerated  # its Hessian products are cheap
+        return "newton" if exact and not prior.l1 else "lbfgs"
 
     @functools.cached_property
     def _dual(self) -> dual.DualAscent:
         return dual.DualAscent(self.objective, self.threads, self.seed)
 
-    def _run(
-        self, name: str, objective: Objective, prior: Prior, w: Array, tol: float
+    def _start(
+        self, name: str, objective: Objective, prior: Prior, last: Iterate, tol: float
     ) -> Iterator[Iterate]:
-        prior, w = replace(prior, dtype=objective.dtype), w.astype(objective.dtype, copy=False)
+        if name == "dual":
+            return _while_quick(self._dual(prior), tol, 150 if self.name == "auto" else 10_000)
+        prior, w = replace(prior, dtype=objective.dtype), last.weights().astype(objective.dtype)
+        if name in ("iis", "gis"):
+            return iterative_scaling(objective, prior, w, improved=name == "iis")
         if prior.l1:
             return working_set(objective, prior, w, self.convex, tol)
         return (newton if name == "newton" else lbfgs)(objective, prior, w, self.convex)
 
-    def _stalled(self, prior: Prior, last: Iterate, gap: float) -> tuple[Iterate, float]:
-        return last, gap
 
-    def _separable(self, prior: Prior, value: float) -> bool:
-        # A total loss below ln 2 means that every example is right, and doubling w lowers it again.
-        return prior.absent and value < self.lightest * math.log(2) * self.tol**0.5
-
-    def _diverging(self, prior: Prior, w: Array) -> bool:
-        return False
-
-
-_SEPARABLE = (
-    "the data is separable, so without a prior the weights have no finite optimum: set l2 > 0"
-)
-_PARTLY_SEPARABLE = "part of the data is separable, so some weights without a prior have no finite optimum: set l2 > 0"
-
-
-def _while_quick(iterates: Iterator[Iterate], tol: float, impatient: bool) -> Iterator[Iterate]:
-    """Dual ascent slows as the prior weakens. Give up when its own pace says Newton will be quicker."""
+def _while_quick(iterates: Iterator[Iterate], tol: float, patience: int) -> Iterator[Iterate]:
+    """Dual ascent slows as the prior weakens. Give up once its pace puts `tol` too far ahead."""
     gaps: list[float] = []
     for iterate in iterates:
         yield iterate
-        gaps.append(min([iterate.gap / iterate.objective, *gaps[-1:]]))
-        if len(gaps) >= 12:
-            half = len(gaps) // 2
+        gaps.append(min([iterate.relative_gap, *gaps[-1:]]))
+        if (half := len(gaps) // 2) >= 6:
             pace = math.log(gaps[-half - 1] / gaps[-1]) / half
-            if pace * (150 if impatient else 1e5) < math.log(gaps[-1] / tol):
+            if not pace * patience > math.log(gaps[-1] / max(tol, 1e-16)):
                 return
