@@ -119,12 +119,12 @@ def score_table(scores: Mapping[Any, Score], heading: str = "label") -> str:
         (name, f"{score.precision:.4f}", f"{score.recall:.4f}", f"{score.f1:.4f}", score.support)
         for name, score in [*scores.items(), ("(overall)", overall(scores))]
     ]
-    return _table([(heading, "precision", "recall", "f1", "support"), *rows], left=1)
+    return table([(heading, "precision", "recall", "f1", "support"), *rows], left=1)
 
 
 def confusion_table(mistakes: Iterable[tuple[Any, Any, int]]) -> str:
     """A row for each mistake from `commonest_confusions`."""
-    return _table([("gold", "predicted", "count"), *mistakes], left=2)
+    return table([("gold", "predicted", "count"), *mistakes], left=2)
 
 
 def _check_lengths(gold: Sequence[Any], predicted: Sequence[Any], what: str) -> None:
@@ -143,7 +143,7 @@ def _scores(
     return {label: Score(correct[label], predicted[label], support[label]) for label in labels}
 
 
-def _table(rows: Sequence[Sequence[object]], left: int) -> str:
+def table(rows: Sequence[Sequence[object]], left: int) -> str:
     """Aligned columns, the first `left` of them flush left."""
     columns = []
     for i, column in enumerate(zip(*rows, strict=True)):

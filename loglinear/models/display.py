@@ -1,7 +1,7 @@
 """How weights are written in explanations, summaries, reports and plots."""
 
 from loglinear.escaping import printable
-from loglinear.metrics import _table as table
+from loglinear.metrics import table
 from loglinear.models.weights import Key
 
 __all__ = ["key_cells", "shown", "table"]
