@@ -35,8 +35,12 @@ def infer_schema(
     ignore: Sequence[str] = (),
     group: str | None = None,
     candidate: str | None = None,
+    labelled: bool = True,
 ) -> Schema:
-    """The schema of a training file. The options name columns; the rest are inferred."""
+    """The schema of a file. The options name columns; the rest are inferred.
+
+    Unless it is `labelled`, a table need not have a column of labels.
+    """
     options = {
         "label": [label] if label else [],
         "group": [group] if group else [],
@@ -50,7 +54,7 @@ def infer_schema(
     if source.format in ("csv", "tsv", "jsonl"):
         if candidate and not group:
             raise source.error(None, "--candidate needs --group, the column that joins the rows")
-        return _table_schema(open_table(source), options)
+        return _table_schema(open_table(source), options, labelled)
     for flag, names in options.items():
         if names and not (flag == "label" and source.format in ("conll", "conllu")):
             raise source.error(None, f"--{flag} does not apply to the {source.format} format")
@@ -61,12 +65,12 @@ def infer_schema(
     else:
         kind = {"svmlight": "matrix", "crfsuite": "features"}.get(source.format, "text")
         schema = Schema(kind, sparse=kind == "matrix", format=source.format)
-    if next(batches(source, schema), None) is None:
+    if next(batches(source, schema, labelled=labelled), None) is None:
         raise source.error(None, "it is empty")
     return schema
 
 
-def _table_schema(table: Table, options: dict[str, Sequence[str]]) -> Schema:
+def _table_schema(table: Table, options: dict[str, Sequence[str]], labelled: bool) -> Schema:
     if isinstance(table, JsonLines):
         table.keep_sample(HEAD)
     may_be_bare = not any(options.values()) and len(table.header.names) == 2
@@ -77,7 +81,7 @@ def _table_schema(table: Table, options: dict[str, Sequence[str]]) -> Schema:
         and lacks_header(table, ())
     ):
         return _headerless_schema(table)
-    roles, names = _roles(table, options), table.header.names
+    roles, names = _roles(table, options, labelled), table.header.names
 
     def having(*wanted: str) -> tuple[str, ...]:
         return tuple(name for name in names if roles[name] in wanted)
@@ -94,7 +98,7 @@ def _table_schema(table: Table, options: dict[str, Sequence[str]]) -> Schema:
     records = table.head if isinstance(table, JsonLines) and not is_text else []
     return Schema(
         kind,
-        label=having("label")[0],
+        label=next(iter(having("label")), None),
         text=having("text"),
         numbers=having("numbers"),
         categories=having("categories", "candidate"),
@@ -106,7 +110,7 @@ def _table_schema(table: Table, options: dict[str, Sequence[str]]) -> Schema:
     )
 
 
-def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[str, str]:
+def _roles(table: Table, options: dict[str, Sequence[str]], labelled: bool) -> dict[str, str]:
     """Each column's role, named as its option is: the user's choice, a convention or a guess."""
     roles, names = _given_roles(table, options), table.header.names
     if not options["label"] and (label := _conventional(names, roles, LABEL_NAMES)):
@@ -118,7 +122,7 @@ def _roles(table: Table, options: dict[str, Sequence[str]]) -> dict[str, str]:
     text = None if options["text"] or options["group"] else _conventional(names, roles, TEXT_NAMES)
     if text and (folded(text) == "text" or guesses[text] == "text"):
         roles[text] = "text"
-    if "label" not in roles.values():
+    if labelled and "label" not in roles.values():
         free = {name: guesses[name] for name in head if name not in roles}
         roles[_only_plausible_label(table, free, head)] = "label"
     if "text" in roles.values() and not options["group"]:

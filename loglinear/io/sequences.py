@@ -20,13 +20,18 @@ Paragraph = tuple[int, list[str]]  # the number of its first line, and its lines
 Example = tuple[list[Any], list[str] | None, Original]
 
 
-def conll_schema(source: Source, label: str | None) -> Schema:
-    """Every column is a feature but the label, which is the last unless a number says which."""
+def conll_width(source: Source) -> tuple[int, int]:
+    """The line of the first token, and how many columns it has."""
     paragraph = next((p for block in _paragraphs(source) for p in block), None)
     if paragraph is None:
         raise source.error(None, "the file is empty")
     line, (first, *_) = paragraph
-    width = len(_split(first))
+    return line, len(_split(first))
+
+
+def conll_schema(source: Source, label: str | None) -> Schema:
+    """Every column is a feature but the label, which is the last unless a number says which."""
+    line, width = conll_width(source)
     if width < 2:
         raise source.error(line, "there is one column; training needs a word and its label")
     if label and label not in map(str, range(2, width + 1)):

@@ -1,0 +1,203 @@
+"""The flags of every command. Nothing here imports numpy, so `--help` answers at once."""
+
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from typing import Any, NoReturn
+
+from loglinear import __version__
+from loglinear.cli import console, plugins, values
+
+# The estimators' parameters. A flag that is left out is not passed, so their defaults hold.
+_PARAMETERS: dict[str, dict[str, Any]] = {
+    "l2": {
+        "type": values.l2,
+        "metavar": "X",
+        "help": "Gaussian prior: a number, auto, TEMPLATE=NUMBER,... or MODULE:FUNCTION",
+    },
+    "l1": {"type": float, "metavar": "X", "help": "L1 penalty, which gives exact zeros"},
+    "bias": {"action": BooleanOptionalAction, "help": "a weight for each label"},
+    "pairs": {"metavar": "all|seen", "help": "which pairs of feature and label get a weight"},
+    "transitions": {"metavar": "all|seen|none", "help": "which pairs of labels get a weight"},
+    "constraints": {
+        "type": values.constraints,
+        "metavar": "RULE",
+        "help": "limits on decoding: auto, none, or forbidden pairs such as 'O>I-NP,>I-NP'",
+    },
+    "candidates": {
+        "type": values.function,
+        "metavar": "MODULE:FUNCTION",
+        "help": "gives the labels that an input may have",
+    },
+    "min_count": {"type": float, "metavar": "N", "help": "drop features met fewer times"},
+    "hash_bits": {"type": int, "metavar": "N", "help": "hash features into 2**N buckets"},
+    "class_weight": {
+        "type": values.class_weight,
+        "metavar": "WEIGHTS",
+        "help": "balanced, or LABEL=NUMBER,...",
+    },
+    "solver": {"metavar": "NAME", "help": "auto, lbfgs, newton, dual, iis or gis"},
+    "tol": {"type": float, "metavar": "X", "help": "stop this near the optimum, relatively"},
+    "max_iter": {"type": int, "metavar": "N", "help": "stop after N iterations"},
+    "patience": {
+        "type": int,
+        "metavar": "N",
+        "help": "stop after N iterations without a lower loss on --validation",
+    },
+    "callback": {
+        "type": values.function,
+        "metavar": "MODULE:FUNCTION",
+        "help": "called after each iteration",
+    },
+    "n_jobs": {"type": int, "metavar": "N", "help": "threads"},
+    "memory": {"metavar": "SIZE", "help": "keep encoded data past this size on disk, such as 4GB"},
+    "random_state": {"type": int, "metavar": "N", "help": "seed"},
+}
+_AT_PREDICTION = ("constraints", "candidates", "n_jobs")
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        console.say(f"loglinear: error: {message} (see {self.prog} --help)")
+        self.exit(2)
+
+
+def parser() -> ArgumentParser:
+    """The parser of the whole command line."""
+    top = _Parser(prog="loglinear", description="Maximum-entropy classifiers and CRF taggers.")
+    top.add_argument("--version", action="version", version=f"loglinear {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, add_flags, purpose in (
+        ("train", _train, "fit a CRF to a sequence format, or a classifier to any other"),
+        ("predict", _predict, "write an answer for each example"),
+        ("evaluate", _evaluate, "score a model on labelled data"),
+        ("inspect", _inspect, "show what a model learned"),
+    ):
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        add_flags(command)
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="MODULE",
+            help="first import a module or .py file that defines templates",
+        )
+    return top
+
+
+def configure(model: Any, args: Namespace) -> None:
+    """Set the parameters of an estimator that flags give."""
+    for name, value in vars(args).items():
+        if name in _PARAMETERS:
+            if name not in model.get_params():
+                raise ValueError(f"{flag(name)} does not apply to a {type(model).__name__}")
+            setattr(model, name, value.load() if isinstance(value, plugins.Function) else value)
+
+
+def flag(name: str) -> str:
+    """The flag that sets a parameter."""
+    return "--" + name.replace("_", "-")
+
+
+def _train(command: ArgumentParser) -> None:
+    command.usage = "%(prog)s DATA... -o MODEL [options]"
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help="files, globs, folders, or - for standard input")
+    add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
+    add("--test", action="append", default=[], metavar="FILE", help="score the model on this")
+    add("--validation", action="append", default=[], metavar="FILE", help="stop early on this")
+    add("--warm-start", metavar="MODEL", help="continue from a saved model")
+    add("--plot", metavar="FILE", help="draw the convergence")
+    add("--verbose", action="store_true", default=True, help="show progress, as is the default")
+    add("-q", "--quiet", dest="verbose", action="store_false", help="show no progress")
+    _reading(command)
+
+    add = command.add_argument_group("features").add_argument
+    add("--template", metavar="FILE", help="CRF++ templates, in place of the default ones")
+    add(
+        "--features",
+        action="append",
+        default=[],
+        metavar="TEMPLATE",
+        help="registered templates, such as 'Suffix(3).at(-1, 0), mine'; 'default' keeps the usual",
+    )
+    add("--ngrams", type=values.ngrams, metavar="M-N", help="lengths of a text's n-grams")
+    add("--weighting", metavar="NAME", help="tfidf, binary, count or frequency")
+    add("--characters", action=BooleanOptionalAction, help="n-grams of characters, not of words")
+    add("--lowercase", action=BooleanOptionalAction, help="fold the case of text")
+    add(
+        "--cross",
+        type=values.crossing,
+        action="append",
+        default=[],
+        metavar="COLUMN[=A,B]",
+        help="with --candidate, give a column a weight for each alternative, or for these",
+    )
+    add("--base", metavar="A", help="with --candidate, the alternative that others are relative to")
+    _parameters(command, *_PARAMETERS)
+
+    add = command.add_argument_group("cluster").add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="train on this Dask cluster, a file to a task")
+    add("--workers", type=values.count, metavar="N", help="train on a local Dask cluster")
+
+
+def _predict(command: ArgumentParser) -> None:
+    _applying(command)
+    add = command.add_argument
+    add("--proba", action="store_true", help="add the probability of each answer")
+    add("--top", type=values.count, metavar="N", help="the N best answers, with probabilities")
+    add("--explain", action="store_true", help="add the features behind each answer")
+
+
+def _evaluate(command: ArgumentParser) -> None:
+    _applying(command)
+    add = command.add_argument
+    add("--json", action="store_true", help="write the scores as JSON")
+    add("--summary", action="store_true", help="add standard errors; DATA is the training data")
+    add("--counts", action="store_true", help="add observed against expected feature counts")
+    add("--plot", metavar="FILE", help="draw the confusions")
+
+
+def _inspect(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a saved model, ours or CRFsuite's")
+    add("--top", type=values.count, default=10, metavar="N", help="features for each label")
+    add("--plot", metavar="FILE", help="draw a CRF's transitions, or a classifier's top weights")
+    add("--figure", choices=("weights", "transitions", "convergence"), help="what --plot draws")
+
+
+def _applying(command: ArgumentParser) -> None:
+    command.usage = "%(prog)s MODEL DATA... [options]"
+    add = command.add_argument
+    add("model", metavar="MODEL", help="a saved model, ours or CRFsuite's")
+    add("data", nargs="+", metavar="DATA", help="files, globs, folders, or - for standard input")
+    _reading(command).add_argument(
+        "--columns",
+        type=values.count,
+        metavar="N",
+        help="for a CRF fitted in Python: a token is a row of N columns, or with 1 a word",
+    )
+    _parameters(command, *_AT_PREDICTION)
+
+
+def _reading(command: ArgumentParser) -> Any:
+    group = command.add_argument_group("reading")
+    add = group.add_argument
+    add("--format", help="csv, tsv, jsonl, svmlight, conll, conllu, crfsuite or fasttext")
+    add("--encoding", default="utf-8", help="of the data, if it is not UTF-8")
+    add("--label", metavar="COLUMN", help="the column of labels")
+    for role, meaning in {
+        "text": "columns of text",
+        "numbers": "columns of numbers",
+        "categories": "columns of categories",
+        "ignore": "columns to leave out",
+    }.items():
+        add(flag(role), type=values.names, action="extend", default=[], metavar="A,B", help=meaning)
+    add("--group", metavar="COLUMN", help="joins the rows of one choice, a candidate to a row")
+    add("--candidate", metavar="COLUMN", help="with --group, names each row's alternative")
+    return group
+
+
+def _parameters(command: ArgumentParser, *names: str) -> None:
+    group = command.add_argument_group("model", "The defaults are those of MaxEnt and CRF.")
+    for name in names:
+        group.add_argument(flag(name), default=SUPPRESS, **_PARAMETERS[name])

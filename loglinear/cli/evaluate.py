@@ -1,0 +1,58 @@
+"""`loglinear evaluate`."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+import loglinear
+from loglinear import metrics
+from loglinear.cli import console, feed, figures, paths, schemas, scoring
+from loglinear.cli.arguments import configure
+
+
+def run(args: Namespace) -> None:
+    """Score a model on labelled data."""
+    if args.json and (args.summary or args.counts):
+        raise ValueError("--summary and --counts are tables; ask for them without --json")
+    configure(model := loglinear.load(args.model), args)
+    sources, schema = schemas.data_for(model, args)
+    figures.check(args.plot, paths.inputs(args, sources))
+    data: Any = feed.pieces(sources, schema, model.classes_.tolist())
+    if args.summary or args.counts:
+        data = list(data)
+    found = scoring.compare(model, data, schema)
+    console.write(_json(found) if args.json else _tables(found))
+    if args.counts:
+        from loglinear.reports import counts_table
+
+        X, y, extras = feed.streams(data, schema)
+        console.write(f"\n{counts_table(model, X, y, **extras)}\n")
+    if args.summary:
+        X, y, extras = feed.streams(data, schema)
+        console.write(f"\n{model.summary(X, y, **extras)}\n")
+    figures.draw(args.plot, "confusions", found.gold, found.predicted)
+
+
+def _tables(found: scoring.Comparison) -> str:
+    chunks = scoring.chunk_scores(found)
+    tables = [] if chunks is None else [metrics.score_table(chunks, "chunk")]
+    tables.append(metrics.score_table(metrics.class_scores(found.gold, found.predicted)))
+    if mistakes := metrics.commonest_confusions(found.gold, found.predicted):
+        tables.append(metrics.confusion_table(mistakes))
+    return scoring.headline(scoring.totals(found, chunks)) + "".join(f"\n{t}\n" for t in tables)
+
+
+def _json(found: scoring.Comparison) -> str:
+    def rows(scores: dict[str, metrics.Score]) -> dict[str, Any]:
+        return {name: scoring.rates(s) | {"support": s.support} for name, s in scores.items()}
+
+    chunks = scoring.chunk_scores(found)
+    report = scoring.totals(found, chunks)
+    if chunks is not None:
+        report["chunks"] = rows(chunks)
+    report["labels"] = rows(metrics.class_scores(found.gold, found.predicted))
+    report["confusions"] = [
+        {"gold": gold, "predicted": predicted, "count": count}
+        for gold, predicted, count in metrics.commonest_confusions(found.gold, found.predicted)
+    ]
+    return json.dumps(report, indent=2, allow_nan=False) + "\n"

@@ -1,0 +1,145 @@
+"""Turn the readers' batches into what the estimators take, without holding a file."""
+
+import pickle
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear import Parts
+from loglinear.features.sites import Table
+from loglinear.io import Batch, Original, Rows, Schema, Source, batches
+
+_JOINED = 8  # blocks of a file in one piece, so that more tokens share the work of a template
+
+
+class Piece(NamedTuple):
+    """Consecutive examples. With a row for each candidate, x is an example's list of rows."""
+
+    x: Any
+    y: list[Any]
+    candidates: list[Any] | None = None
+    originals: Sequence[Original] = ()
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """The keyword arguments that go with x."""
+        return {} if self.candidates is None else {"candidates": self.candidates}
+
+
+def pieces(
+    sources: Iterable[Source], schema: Schema, labels: Iterable[Any] = (), labelled: bool = True
+) -> Iterator[Piece]:
+    """The examples in order. A gold label that spells one of a model's `labels` becomes it."""
+    spelt = {text: label for label in labels for text in _spellings(label)}
+    renamed = {text: label for text, label in spelt.items() if text != label}
+    for source in sources:
+        stream = batches(source, schema, labelled=labelled, labels=spelt)
+        # Someone at the other end of a pipe may be waiting for each answer.
+        size = 1 if source.path == "-" and not labelled else _JOINED
+        while some := list(islice(stream, size)):
+            piece = _piece(some, schema)
+            if renamed and labelled and piece.candidates is None:
+                piece = piece._replace(y=_renamed(piece.y, renamed))
+            yield piece
+
+
+def streams(data: Iterable[Piece], schema: Schema) -> tuple[Any, Iterator[Any], dict[str, Any]]:
+    """X, y and keyword arguments that draw on the pieces as they are asked for more."""
+    # itertools.tee would keep dozens of spent pieces alive.
+    data, queues = iter(data), [deque[Any]() for _ in range(2 + (schema.kind == "candidates"))]
+
+    def field(queue: deque[Any]) -> Iterator[Any]:
+        while True:
+            if not queue:
+                if (piece := next(data, None)) is None:
+                    return
+                for waiting, value in zip(queues, piece, strict=False):
+                    waiting.append(value)
+            yield queue.popleft()
+
+    x, y, *rest = map(field, queues)
+    extras = {"candidates": chain.from_iterable(rest[0])} if rest else {}
+    return Parts(x), chain.from_iterable(y), extras
+
+
+def at_one_width(data: Iterable[Piece], schema: Schema) -> tuple[Iterator[Piece], Schema]:
+    """Matrices as wide as the widest. They wait on disk until the last has shown its width."""
+    spool, widths = tempfile.TemporaryFile(), []  # noqa: SIM115 - replay() closes it
+    for piece in data:
+        pickle.dump(piece, spool, pickle.HIGHEST_PROTOCOL)
+        widths.append(piece.x.shape[1])
+    width = max(widths, default=1)
+
+    def replay() -> Iterator[Piece]:
+        with spool:
+            spool.seek(0)
+            for piece in (pickle.load(spool) for _ in widths):
+                piece.x.resize(len(piece.y), width)
+                yield piece
+
+    return replay(), replace(schema, width=width)
+
+
+def answers(model: Any, piece: Piece, schema: Schema) -> list[list[str]] | None:
+    """The names of each example's candidates, or None if every example has the model's labels."""
+    if piece.candidates is not None:
+        return [_row_names(rows, schema.candidate) for rows in piece.candidates]
+    if model.candidates is not None:
+        return [list(map(str, model.candidates(x))) for x in piece.x]
+    return None
+
+
+def _row_names(rows: list[dict[str, Any]], column: str | None) -> list[str]:
+    if column is None:
+        return [str(number) for number in range(1, len(rows) + 1)]
+    names = [row[column] for row in rows]
+    if len(set(names)) < len(names):
+        seen = Counter[str]()
+        for i, name in enumerate(names):
+            seen[name] += 1
+            names[i] += f"#{seen[name]}" * (seen[name] > 1)
+    return names
+
+
+def _piece(some: list[Batch], schema: Schema) -> Piece:
+    xs, y = [batch.x for batch in some], [gold for batch in some for gold in batch.y]
+    if schema.kind == "fields":
+        return Piece(Table({name: _column(xs, name) for name in xs[0].columns}), y)
+    if schema.kind == "matrix":
+        from scipy.sparse import vstack
+
+        width = max(x.shape[1] for x in xs)
+        for x in xs:
+            x.resize(x.shape[0], width)
+        return Piece(vstack(xs, "csr"), y)
+    x = list(chain.from_iterable(xs))
+    if schema.kind == "candidates":
+        blank = dict.fromkeys(schema.numbers, 0.0)
+        x = [[blank | row for row in rows] for rows in x]
+        return Piece(x, [None if i is None else rows[i] for rows, i in zip(x, y, strict=True)], x)
+    return Piece(x, y, None, [original for batch in some for original in batch.originals])
+
+
+def _column(tables: list[Rows], name: str) -> Any:
+    parts = [rows.columns[name] for rows in tables]
+    if isinstance(parts[0], np.ndarray):
+        return np.nan_to_num(np.concatenate(parts), copy=False)  # an empty cell is no feature
+    return np.fromiter(chain.from_iterable(parts), object, sum(map(len, parts)))
+
+
+def _spellings(label: Any) -> set[str]:
+    """How a file may write a label of a model that was fitted in Python."""
+    if isinstance(label, int | float):
+        return {str(label), str(label).lower(), str(int(label)), str(float(label))}
+    return {str(label)}
+
+
+def _renamed(y: list[Any], names: dict[str, Any]) -> list[Any]:
+    return [
+        _renamed(gold, names) if isinstance(gold, list) else names.get(gold, gold) for gold in y
+    ]

@@ -1,0 +1,158 @@
+"""Decide how to read data for a model: by its stored schema, or else by its templates."""
+
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from loglinear.cli import paths
+from loglinear.features import FeatureTemplate, Fields
+from loglinear.features.fields import Given
+from loglinear.io import Schema, Source, infer_schema
+from loglinear.io.names import Header
+from loglinear.io.sequences import conll_width
+from loglinear.io.tables import open_table
+
+_ROLES = ("label", "text", "numbers", "categories", "ignore", "group", "candidate")
+
+
+def inferred(source: Source, args: Namespace, labelled: bool = True) -> Schema:
+    """The schema that a file and the flags imply. A token of one column is a plain word."""
+    roles = {role: getattr(args, role) for role in _ROLES}
+    schema = infer_schema(source, labelled=labelled, **roles)
+    return (
+        replace(schema, kind="tokens") if (schema.kind, schema.width) == ("columns", 1) else schema
+    )
+
+
+def notes(schema: Schema, model: Any) -> dict[str, Any]:
+    """The model's notes, with the schema among them."""
+    old = getattr(model, "notes_", None)
+    return (old if isinstance(old, dict) else {}) | {"schema": schema.to_json()}
+
+
+def stored(model: Any) -> Schema | None:
+    """The schema that `train` saved with a model."""
+    found = getattr(model, "notes_", None)
+    if isinstance(found, dict) and isinstance(schema := found.get("schema"), dict):
+        return Schema.from_json(schema) if "kind" in schema else None
+    return None
+
+
+def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[Source], Schema]:
+    """The files that the command names, and the schema to read them by."""
+    from loglinear import CRF, MaxEnt
+
+    if not isinstance(model, CRF | MaxEnt):
+        raise ValueError("no file format holds the outputs of this model's structure; use Python")
+    if schema := stored(model):
+        # A text model trained on folders has no file format, but can read a text on each line.
+        sources = paths.sources(
+            args.data, args, "tsv" if schema.format == "folder" else schema.format
+        )
+        schema = _overridden(schema, args)
+    elif isinstance(model, CRF):
+        ready = all(isinstance(leaf, Given) for leaf in _leaves(model))
+        sources = paths.sources(args.data, args, "crfsuite" if ready else "conll")
+        schema = Schema("features") if ready else _of_tagger(model, sources[0], args)
+    else:
+        sources = paths.sources(args.data, args)
+        schema = _of_classifier(model, sources[0], args, labelled)
+    if isinstance(model, MaxEnt):
+        chooses = model._model.space.encoder.candidates
+        if chooses and schema.kind != "candidates" and model.candidates is None:
+            raise ValueError("the model chooses among candidates; pass --candidates or --group")
+    return sources, schema
+
+
+def _overridden(schema: Schema, args: Namespace) -> Schema:
+    """Later files may have other names for the label, the group and a lone text."""
+    if schema.kind == "text" and len(args.text) == 1:
+        schema = replace(schema, text=tuple(args.text))
+    for role in ("text", "numbers", "categories", "candidate"):
+        given, taken = getattr(args, role), getattr(schema, role)
+        if role == "candidate":
+            given, taken = [given] * bool(given), [taken] * bool(taken)
+        if not all(map(Header(taken).find, given)):
+            raise ValueError(f"--{role} differs from the model's columns ({schema.describe()})")
+    if args.group and not schema.group:
+        raise ValueError("--group does not apply: the model was trained without it")
+    return replace(schema, label=args.label or schema.label, group=args.group or schema.group)
+
+
+def _leaves(model: Any) -> list[FeatureTemplate]:
+    terms = [term for template in model.templates_ for term in template.terms()]
+    return [leaf for term in terms for leaf, _ in term.factors]
+
+
+def _is_ours(template: FeatureTemplate) -> bool:
+    return type(template).__module__.startswith("loglinear.")
+
+
+def _of_tagger(model: Any, source: Source, args: Namespace) -> Schema:
+    leaves, width = _leaves(model), getattr(args, "columns", None)
+    columns = [getattr(leaf, "column", 0) for leaf in leaves if _is_ours(leaf)]
+    if not all(isinstance(column, int) for column in columns):
+        raise ValueError("the model's tokens are dicts, which no file format holds; use Python")
+    if width is None:
+        needed = max(columns, default=0) + 1
+        offered = conll_width(source.preview())[1] - 1 if source.format == "conll" else 1
+        if needed == 1 and offered > 1 and len(columns) < len(leaves):
+            raise ValueError(
+                "cannot tell whether the model's templates take a word or a row; "
+                f"pass --columns 1 for the word, or --columns {offered} for the row"
+            )
+        width = 1 if needed == 1 else max(needed, offered)
+    if width == 1:
+        return Schema("tokens", args.label, format=source.format)
+    return Schema("columns", args.label, width=width, format=source.format)
+
+
+def _of_classifier(model: Any, source: Source, args: Namespace, labelled: bool) -> Schema:
+    leaves, known = _leaves(model), {"label": args.label, "format": source.format}
+    if args.group or not all(map(_is_ours, leaves)):
+        return inferred(source, args, labelled)
+    if not leaves:
+        if (names := getattr(model, "feature_names_in_", None)) is not None:
+            return Schema("fields", numbers=tuple(names), **known)
+        return Schema("matrix", width=model.n_features_in_, **known)
+    records = [leaf for leaf in leaves if isinstance(leaf, Fields | Given)]
+    texts = dict.fromkeys(getattr(leaf, "field", None) for leaf in leaves if leaf not in records)
+    if None in texts:
+        return Schema("text", text=tuple(args.text), **known)
+    if source.format not in ("csv", "tsv", "jsonl"):
+        raise source.error(None, "the model takes named columns, from csv, tsv or jsonl")
+    if any(leaf.kind == "joint" for leaf in records):
+        raise ValueError(
+            "the model chooses among rows; name the column that joins them with --group"
+        )
+    if records and model.hash_bits:
+        return inferred(source, args, labelled)
+    numbers, categories = _fields(model, records, source)
+    if not (texts or numbers or categories):
+        raise source.error(None, "no column has the name of one of the model's features")
+    sparse = any(getattr(leaf, "names", None) is None for leaf in records)
+    return Schema(
+        "fields", text=tuple(texts), numbers=numbers, categories=categories, sparse=sparse, **known
+    )
+
+
+def _fields(
+    model: Any, records: list[Any], source: Source
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The numbers and the categories: a number's feature is `name`, a category's `name:value`."""
+    features = set(model.feature_names_) if records else set()
+    named: dict[str, None] = {}
+    for leaf in records:
+        if getattr(leaf, "names", None) is not None:
+            named |= dict.fromkeys([*leaf.names, *(leaf.categorical or ())])
+        else:
+            stems = Header(sorted({feature.partition(":")[0] for feature in features}))
+            found = map(stems.find, open_table(source.preview()).header.names)
+            named |= dict.fromkeys(filter(None, found))
+    declared = [leaf for leaf in records if getattr(leaf, "categorical", None) is not None]
+    categories = {name for leaf in declared for name in leaf.categorical}
+    numbers = features.union(*(leaf.names or () for leaf in declared)) - categories
+    return (
+        tuple(name for name in named if name in numbers),
+        tuple(name for name in named if name not in numbers),
+    )

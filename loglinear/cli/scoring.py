@@ -1,0 +1,128 @@
+"""Compare a model's answers with a file's labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from loglinear import metrics
+from loglinear.cli import feed
+from loglinear.io import Schema
+
+
+@dataclass
+class Comparison:
+    """The gold and predicted labels, end to end, and a tagger's also by sequence.
+
+    `loss` is Σ −log p(y | x) over the examples whose labels the model knows. Those hold `scored`
+    labels, and `unseen` gold labels are unknown to it.
+    """
+
+    gold: list[str] = field(default_factory=list)
+    predicted: list[str] = field(default_factory=list)
+    sequences: tuple[list[Any], list[Any]] | None = None
+    loss: float = 0.0
+    scored: int = 0
+    unseen: int = 0
+
+
+def compare(model: Any, data: Iterable[feed.Piece], schema: Schema) -> Comparison:
+    """Run the model over labelled data."""
+    found = Comparison(sequences=([], []) if schema.is_sequence else None)
+    for piece in data:
+        if found.sequences:
+            _add_sequences(found, model, piece, *found.sequences)
+        else:
+            _add_examples(found, model, piece, schema)
+    if not found.gold:
+        raise ValueError("there are no examples to score")
+    return found
+
+
+def _add_sequences(
+    found: Comparison, model: Any, piece: feed.Piece, gold: list[Any], predicted: list[Any]
+) -> None:
+    known = set(model.classes_.tolist())
+    for sequences, flat, new in (
+        (gold, found.gold, piece.y),
+        (predicted, found.predicted, model.predict(piece.x)),
+    ):
+        spelt = [list(map(str, tags)) for tags in new]
+        sequences += spelt
+        flat += chain.from_iterable(spelt)
+    logs = model.log_probability(piece.x, piece.y)
+    possible = np.isfinite(logs)
+    found.loss -= float(logs[possible].sum())
+    found.scored += sum(len(tags) for tags, good in zip(piece.y, possible, strict=True) if good)
+    found.unseen += sum(tag not in known for tags in piece.y for tag in tags)
+
+
+def _add_examples(found: Comparison, model: Any, piece: feed.Piece, schema: Schema) -> None:
+    logs = model.predict_log_proba(piece.x, **piece.extras)
+    if (names := feed.answers(model, piece, schema)) is None:
+        classes = list(map(str, model.classes_.tolist()))
+        numbers = {name: number for number, name in enumerate(classes)}
+        gold = list(map(str, piece.y))
+        places = np.array([numbers.get(name, -1) for name in gold])
+        known = np.flatnonzero(places >= 0)
+        of_gold = logs[known, places[known]].tolist()
+        found.predicted += map(classes.__getitem__, logs.argmax(axis=1).tolist())
+    else:
+        gold = list(map(str, piece.y)) if piece.candidates is None else _chosen_rows(piece, names)
+        each = zip(logs, names, gold, strict=True)
+        of_gold = [float(row[some.index(name)]) for row, some, name in each if name in some]
+        found.predicted += (some[row.argmax()] for row, some in zip(logs, names, strict=True))
+    found.gold += gold
+    found.loss -= sum(of_gold)
+    found.scored += len(of_gold)
+    found.unseen += len(gold) - len(of_gold)
+
+
+def _chosen_rows(piece: feed.Piece, names: list[list[str]]) -> list[str]:
+    return [
+        next(name for name, row in zip(some, rows, strict=True) if row is chosen)
+        for some, rows, chosen in zip(names, piece.x, piece.y, strict=True)
+    ]
+
+
+def chunk_scores(found: Comparison) -> dict[str, metrics.Score] | None:
+    """The score of each type of chunk, if the labels are chunk tags."""
+    if found.sequences and metrics.are_chunk_tags([*found.gold, *found.predicted]):
+        return metrics.chunk_scores(*found.sequences)
+    return None
+
+
+def totals(found: Comparison, chunks: dict[str, metrics.Score] | None) -> dict[str, Any]:
+    """The figures for the data as a whole."""
+    sizes = {"examples": len(found.gold)}
+    if found.sequences:
+        sizes = {"examples": len(found.sequences[0]), "tokens": len(found.gold)}
+    figures = {
+        "accuracy": metrics.accuracy(found.gold, found.predicted),
+        "macro_f1": metrics.macro_f1(found.gold, found.predicted),
+        "log_loss": found.loss / found.scored if found.scored else None,
+    }
+    if chunks is not None:
+        figures |= rates(metrics.overall(chunks))
+    return sizes | figures | {"unseen_labels": found.unseen}
+
+
+def rates(score: metrics.Score) -> dict[str, float]:
+    """Precision, recall and F1 by name."""
+    return {"precision": score.precision, "recall": score.recall, "f1": score.f1}
+
+
+def headline(figures: dict[str, Any]) -> str:
+    """The totals, one to a line."""
+    lines = [
+        f"{name:<14} {value:.4f}" if isinstance(value, float) else f"{name:<14} {value}"
+        for name, value in figures.items()
+        if value is not None
+    ]
+    if figures["unseen_labels"]:
+        lines[-1] += " (counted as errors; log_loss leaves their examples out)"
+    else:
+        del lines[-1]
+    return "\n".join(lines) + "\n"

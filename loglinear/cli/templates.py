@@ -1,0 +1,111 @@
+"""The templates that `train` gives a model."""
+
+from argparse import Namespace
+from typing import Any
+
+from loglinear import features
+from loglinear.cli import expressions
+from loglinear.cli.feed import Piece
+from loglinear.features import FeatureTemplate
+from loglinear.features.fields import Given
+from loglinear.io import Schema
+from loglinear.io.errors import listed, quoted
+from loglinear.io.names import Header
+
+_TEXT_OPTIONS = ("ngrams", "weighting", "lowercase")
+
+
+def chosen(
+    args: Namespace, schema: Schema, sample: Piece, old: Any
+) -> list[FeatureTemplate] | None:
+    """What the flags ask for. The default is the `old` model's templates, or those for the data."""
+    asked = [template for text in args.features for template in expressions.parse(text)]
+    if args.template:
+        if schema.kind not in ("tokens", "columns"):
+            raise ValueError(
+                "--template reads columns of tokens; it needs --format conll or conllu"
+            )
+        asked.append(features.Patterns.from_file(args.template))
+    if asked and schema.kind == "matrix":
+        raise ValueError("--features does not apply: the data is numbered features already")
+    asked = asked or [None]
+    by_default = None in asked and old is None
+    for options, applies, needs in (
+        ((*_TEXT_OPTIONS, "characters"), schema.kind == "text" or schema.text, "a column of text"),
+        (("cross", "base"), schema.candidate, "--candidate"),
+    ):
+        for name in options:
+            if getattr(args, name) not in (None, []) and not (applies and by_default):
+                raise ValueError(f"--{name} needs {needs}, and a new model's default templates")
+    templates: list[FeatureTemplate] = []
+    for template in asked:
+        templates += (
+            [template] if template else old.templates_ if old else _default(args, schema, sample)
+        )
+    return templates or None
+
+
+def _default(args: Namespace, schema: Schema, sample: Piece) -> list[FeatureTemplate]:
+    match schema.kind:
+        case "text":
+            return [_of_text(args, sample.x)]
+        case "fields":
+            texts = [_of_text(args, sample.x.columns[name], name) for name in schema.text]
+            names = schema.numbers + schema.categories
+            return texts + [features.Fields(names, schema.categories)] * bool(names)
+        case "candidates":
+            return _of_choices(args, schema, sample.x)
+        case "tokens" | "columns":
+            return features.token_templates(schema.width or 1)
+        case "features":
+            return [Given()]
+    return []
+
+
+def _of_text(args: Namespace, texts: Any, field: str | None = None) -> FeatureTemplate:
+    kind: Any = features.Characters if args.characters else features.Words
+    if args.characters is None:
+        kind = type(features.text_templates(texts)[0])
+    given = {name: value for name in _TEXT_OPTIONS if (value := getattr(args, name)) is not None}
+    return kind(field=field, **given)
+
+
+def _of_choices(args: Namespace, schema: Schema, groups: list[Any]) -> list[FeatureTemplate]:
+    """A column that never varies within a group can count only through the alternative."""
+    if schema.text:
+        raise ValueError(
+            f"with --group, the text in {listed(schema.text)} needs a joint template in "
+            "--features; or put it in --categories or --ignore"
+        )
+    names = [name for name in schema.features if name != schema.candidate]
+    if schema.candidate is None:
+        return [features.CandidateFields(names, schema.categories)]
+    crossed: dict[str, list[str] | None] = {
+        name: None
+        for name in names
+        if all(row[name] == rows[0][name] for rows in groups for row in rows)
+    }
+    for given, only in args.cross:
+        if (name := Header(names).find(given)) is None:
+            raise ValueError(f"--cross {given}: the columns of features are {listed(names)}")
+        crossed[name] = only
+    alternatives = list(dict.fromkeys(row[schema.candidate] for rows in groups for row in rows))
+    for name in filter(None, [args.base, *(a for only in crossed.values() for a in only or ())]):
+        if name not in alternatives:
+            raise ValueError(f"no alternative is named {quoted(name)}: {listed(alternatives)}")
+    varies = [name for name in names if name not in crossed]
+    categories = [name for name in varies if name in schema.categories]
+    shared: list[FeatureTemplate] = [features.CandidateFields(varies, categories)] * bool(varies)
+    return [*shared, features.Alternatives(schema.candidate, crossed, args.base)]
+
+
+def describe(templates: list[FeatureTemplate] | None) -> str:
+    """The templates on one line."""
+    if templates is None:
+        return "none, since the data is features already"
+    shown = [
+        f"{len(template.terms())} patterns" if isinstance(template, features.Patterns) else template
+        for template in templates
+    ]
+    line = ", ".join(map(str, shown))
+    return line if len(line) <= 300 else f"{line[:200]}... ({len(shown)} in all)"

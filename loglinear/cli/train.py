@@ -1,0 +1,100 @@
+"""`loglinear train`."""
+
+import time
+from argparse import Namespace
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import loglinear
+from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
+from loglinear.cli.arguments import configure
+from loglinear.io import Schema, Source, batches
+
+
+def run(args: Namespace) -> None:
+    """Check all that can be checked beforehand; then fit, save and score."""
+    start = time.perf_counter()
+    if [*args.data, *args.test, *args.validation].count("-") > 1:
+        raise ValueError("standard input can be read only once")
+    model, sources, schema = _open(args)
+    test, validation = (paths.sources(p, args, schema.format) for p in (args.test, args.validation))
+    taken = paths.inputs(args, sources + test + validation)
+    paths.check_output("-o", args.output, taken)
+    figures.check(args.plot, [*taken, args.output])
+    for source in test + validation:
+        if next(batches(source.preview(), schema), None) is None:
+            raise source.error(None, "there are no examples in it")
+
+    schema = _fit(model, sources, validation, schema, args)
+    _save(model, args.output, schema)
+    if args.verbose:
+        result, seconds = model.result_, time.perf_counter() - start
+        console.say(f"{result.iterations:,} iterations; {result.stop}")
+        console.say(
+            f"saved {args.output}, with {len(model.weights_):,} weights, in {seconds:.1f} s"
+        )
+    if test:
+        found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
+        console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
+    figures.draw(args.plot, "convergence", model)
+
+
+def _open(args: Namespace) -> tuple[Any, list[Source], Schema]:
+    """The estimator with its parameters set, the training files and their schema."""
+    if args.warm_start:
+        model = loglinear.load(args.warm_start).set_params(warm_start=True)
+        configure(model, args)
+        sources, schema = schemas.data_for(model, args)
+    else:
+        sources = paths.sources(args.data, args)
+        schema = schemas.inferred(sources[0], args)
+        model = loglinear.CRF() if schema.is_sequence else loglinear.MaxEnt()
+        configure(model, args)
+    return model.set_params(verbose=args.verbose), sources, schema
+
+
+def _fit(
+    model: Any, sources: list[Source], validation: list[Source], schema: Schema, args: Namespace
+) -> Schema:
+    """Train the model. The schema that it returns has the width that the data showed."""
+    old = model if args.warm_start else None
+    labels = old.classes_.tolist() if old else ()
+    # An old model's matrix cannot grow, and new columns must not be dropped in silence.
+    strict = replace(schema, sparse=False) if old and schema.kind == "matrix" else schema
+    data = feed.pieces(sources, strict, labels)
+    if (sample := next(data, None)) is None:
+        raise sources[0].error(None, "there are no examples in it")
+    model.features = templates.chosen(args, schema, sample, old)
+    if args.verbose:
+        console.say(f"columns: {schema.describe()}")
+        console.say(f"templates: {templates.describe(model.features)}")
+    data, unsized = chain([sample], data), schema.kind == "matrix" and schema.width is None
+
+    def fit(X: Any, y: Any, extras: dict[str, Any], schema: Schema) -> Schema:
+        held = feed.streams(feed.pieces(validation, schema, labels), schema)
+        stop_on = (*held[:2], *held[2].values()) if validation else None
+        try:
+            model.fit(X, y, validation=stop_on, **extras)
+        except loglinear.FitInterrupted as interrupt:
+            if interrupt.model is not None:
+                _save(interrupt.model, path := str(paths.unfinished(args.output)), schema)
+                interrupt.add_note(f"and saved {path}; continue with --warm-start {path}")
+            raise
+        return schema
+
+    if args.scheduler or args.workers:
+        from loglinear.cli import cluster
+
+        with cluster.connected(args, sources):
+            if unsized:
+                strict = schema = replace(schema, width=cluster.widest(sources, schema))
+            return fit(*cluster.bags(sources, strict, labels), schema)
+    if unsized:
+        data, schema = feed.at_one_width(data, schema)
+    return fit(*feed.streams(data, schema), schema)
+
+
+def _save(model: Any, path: str, schema: Schema) -> None:
+    with signals.uninterrupted():
+        model.save(path, notes=schemas.notes(schema, model))
