@@ -5,22 +5,21 @@ import pickle
 import signal
 import sys
 import time
+import traceback
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from loglinear.engine.threads import map_ahead
 from loglinear.features.index import Index
 from loglinear.features.names import Names
 from loglinear.models.chunks import Chunk
 from loglinear.models.encoder import Encoded, Encoder
 
 _SECONDS_BEFORE_WORKERS = 1.0
-_worker_encoder: Encoder
-Apart = tuple[dict[int, Names], list[Any], Encoded]
 
 
 def weighted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -32,16 +31,13 @@ def weighted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
             yield chunk.take(np.flatnonzero(chunk.weights))
 
 
-def encode_apart(encoder: Encoder, chunk: Chunk) -> Apart:
-    """Encode a chunk with a vocabulary of its own, for `Encoder.absorb` to merge."""
-    own = encoder.reopened(blank=True)
-    encoded = own.encode(chunk)
-    names = {family: v.packed() for family, v in own.vocabularies.items() if isinstance(v, Index)}
-    return names, list(own.labels), encoded
+def names_of(encoder: Encoder) -> dict[int, Names]:
+    """The names that an encoder has met, for another to absorb."""
+    return {f: v.packed() for f, v in encoder.vocabularies.items() if isinstance(v, Index)}
 
 
 def ingest(encoder: Encoder, chunks: Iterator[Chunk], threads: int) -> Iterator[Encoded]:
-    """The chunks, encoded. Workers give the same ids as one process, since results merge in order."""
+    """The chunks, encoded. Workers give the ids that one process would, as results merge in order."""
     # Only a fork can hand any template to a worker without running the user's script again.
     may_fork = (
         threads > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
@@ -53,37 +49,97 @@ def ingest(encoder: Encoder, chunks: Iterator[Chunk], threads: int) -> Iterator[
         spent += (took := time.perf_counter() - start)
         yield encoded
         if may_fork and spent > _SECONDS_BEFORE_WORKERS:
-            if _travels_within(chunk, took / 8):
+            if _travels_within(chunk, list(encoder.labels), took / 4):
                 yield from _in_workers(encoder, chunks, threads)
             spent = -10 * spent
 
 
-def _travels_within(chunk: Chunk, seconds: float) -> bool:
-    start = time.perf_counter()
+def _packed(value: Any) -> bytes | None:
     try:
-        pickle.loads(pickle.dumps(chunk))
-    except (pickle.PicklingError, TypeError, AttributeError):
+        return pickle.dumps(value, 5)
+    except Exception:  # an example's own __reduce__ may raise anything
+        return None
+
+
+def _travels_within(chunk: Chunk, labels: list[Any], seconds: float) -> bool:
+    """Whether a chunk is quick to copy, and copies of the labels are still those labels."""
+    start, packed = time.perf_counter(), _packed((chunk, labels))
+    if packed is None or pickle.loads(packed)[1] != labels:
         return False
     return time.perf_counter() - start < seconds
 
 
 def _in_workers(encoder: Encoder, chunks: Iterator[Chunk], count: int) -> Iterator[Encoded]:
-    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _adopt, (encoder,))
+    """The chunks, until they end or one cannot be pickled. Workers take them in turn."""
+    workers: list[_Worker] = []
+    busy: deque[_Worker] = deque()
     try:
-        with warnings.catch_warnings():  # about forking beside threads; ours are idle
-            warnings.simplefilter("ignore", DeprecationWarning)
-            pool.submit(int).result()
-        for names, labels, encoded in map_ahead(_encode, chunks, count + 1, pool):
-            yield encoder.absorb(names, labels, encoded)
+        stays = None
+        for chunk in chunks:
+            if (packed := _packed(chunk)) is None:
+                stays = chunk
+                break
+            if len(workers) < count:
+                workers.append(worker := _Worker(encoder, workers))
+                done = None
+            else:
+                done = (worker := busy.popleft()).receive()
+            worker.pipe.send_bytes(packed)
+            busy.append(worker)
+            if done is not None:
+                yield encoder.absorb(*done)
+        for worker in busy:
+            yield encoder.absorb(*worker.receive())
+        if stays is not None:
+            yield encoder.encode(stays, count)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for worker in workers:
+            worker.stop()
 
 
-def _adopt(encoder: Encoder) -> None:
-    global _worker_encoder
-    _worker_encoder = encoder
+class _Worker:
+    """A forked process that encodes chunks. Unlike a pool's, it can be stopped in mid-chunk, and
+    it ends by itself if its parent is killed."""
+
+    def __init__(self, encoder: Encoder, others: list["_Worker"]) -> None:
+        context = multiprocessing.get_context("fork")
+        self.pipe, theirs = context.Pipe()
+        ours = [worker.pipe for worker in (*others, self)]
+        self.process = context.Process(target=_serve, args=(encoder, theirs, ours), daemon=True)
+        with theirs, warnings.catch_warnings():  # about forking beside threads; ours are idle
+            warnings.simplefilter("ignore", DeprecationWarning)
+            self.process.start()
+
+    def receive(self) -> tuple[dict[int, Names], list[Any], Encoded]:
+        try:
+            result = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            raise ChildProcessError(
+                "a process that ran the templates died, perhaps for lack of memory: "
+                "set n_jobs=1 to run them in this one"
+            ) from None
+        if isinstance(result, BaseException):
+            raise result
+        return result  # type: ignore[no-any-return]
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _serve(encoder: Encoder, pipe: Any, inherited: list[Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-
-
-def _encode(chunk: Chunk) -> Apart:
-    return encode_apart(_worker_encoder, chunk)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for end in inherited:
+        end.close()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            chunk, own = pipe.recv(), encoder.reopened(blank=True)
+            try:
+                encoded = own.encode(chunk)
+                result: Any = names_of(own), list(own.labels), encoded
+            except Exception as error:
+                error.add_note(f"In the worker process:\n{traceback.format_exc()}")
+                result = error
+            pipe.send(result)

@@ -5,57 +5,78 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from loglinear.engine.arrays import round_up
+import numpy as np
+
+from loglinear.engine.arrays import Array, round_up
 from loglinear.training.shards import ThreadShards
+
+_ALIGNMENT = 64
+# Where it can, the system maps all of an item's pages in one call rather than fault by fault.
+_AT_ONCE: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if hasattr(mmap, "MAP_POPULATE") else {}
+)
 
 
 class _Spilled(NamedTuple):
-    """An item's skeleton, and where its arrays lie in the file."""
+    """Where an item lies in the file. `spans` has the start and size of its pickle and arrays."""
 
-    skeleton: bytes
     offset: int
     length: int
-    spans: list[tuple[int, int]]
+    spans: Array
 
 
 class _Store:
-    """Takes items in, and spills those past the budget. The file has no name, so even a kill removes it."""
+    """Takes items in, and spills those past the budget.
+
+    The file has no name, so it goes with the store, or with the process however that ends.
+    """
 
     def __init__(self, budget: int) -> None:
         self.room, self.lock = budget, threading.Lock()
         self.file: Any = None
 
-    def put(self, item: Any) -> Any:
+    def put(self, item: Any, may_stay: bool = True) -> Any:
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(item, 5, buffer_callback=buffers.append)
-        arrays = [buffer.raw() for buffer in buffers]
+        pieces = [memoryview(skeleton), *(buffer.raw() for buffer in buffers)]
         with self.lock:
-            self.room -= sum(map(len, arrays))
-            if self.room >= 0:
+            if may_stay and (size := sum(map(len, pieces))) <= self.room:
+                self.room -= size
                 return item
-            if self.file is None:
-                self.file = tempfile.TemporaryFile(prefix="loglinear-")  # noqa: SIM115
-                weakref.finalize(self, self.file.close)
-            offset, spans = round_up(self.file.tell(), mmap.ALLOCATIONGRANULARITY), []
-            self.file.seek(offset)
-            for array in arrays:
-                spans.append((self.file.tell() - offset, len(array)))
-                self.file.write(array)
-                self.file.write(bytes(64 - len(array) % 64))
-            self.file.flush()
-            return _Spilled(skeleton, offset, self.file.tell() - offset, spans)
+            try:
+                return self._write(pieces)
+            except OSError as error:
+                raise OSError(
+                    error.errno,
+                    f"data past the memory budget cannot be written in {tempfile.gettempdir()} "
+                    f"({error.strerror}): set TMPDIR to a disk with room, or raise `memory`",
+                ) from None
+
+    def _write(self, pieces: list[memoryview]) -> _Spilled:
+        if self.file is None:
+            self.file = tempfile.TemporaryFile(prefix="loglinear-")  # noqa: SIM115
+            weakref.finalize(self, self.file.raw.close)
+        offset, spans = round_up(self.file.tell(), mmap.ALLOCATIONGRANULARITY), []
+        self.file.seek(offset)
+        for piece in pieces:
+            spans.append((self.file.tell() - offset, len(piece)))
+            self.file.write(piece)
+            self.file.write(bytes(-len(piece) % _ALIGNMENT))
+        self.file.flush()
+        return _Spilled(offset, self.file.tell() - offset, np.array(spans))
 
     def get(self, item: Any) -> Any:
         if not isinstance(item, _Spilled):
             return item
         # Mapped only while the item is in use, so that its pages do not count against us after.
-        view = memoryview(mmap.mmap(self.file.fileno(), item.length, offset=item.offset))
-        return pickle.loads(
-            item.skeleton, buffers=[view[at : at + size] for at, size in item.spans]
+        view = memoryview(
+            mmap.mmap(self.file.fileno(), item.length, offset=item.offset, **_AT_ONCE)
         )
+        skeleton, *arrays = (view[at : at + size] for at, size in item.spans.tolist())
+        return pickle.loads(skeleton, buffers=arrays)
 
 
 class SpillingShards:
@@ -67,8 +88,13 @@ class SpillingShards:
 
     def map(self, function: Callable[..., Iterable[Any]], *args: Any) -> "SpillingShards":
         result = SpillingShards((), self.threads, self.budget)
-        put, get = result.store.put, self.store.get
-        result.held = self.held.map(lambda item: map(put, function(get(item), *args)))
+
+        def made(item: Any) -> Iterator[Any]:
+            # What is made of a spilled item may be a view of it, and would keep it mapped.
+            for new in function(self.store.get(item), *args):
+                yield result.store.put(new, may_stay=not isinstance(item, _Spilled))
+
+        result.held = self.held.map(made)
         return result
 
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
