@@ -1,5 +1,6 @@
 """Feature templates: the abstract template, its registry, and the built-in ones."""
 
+from loglinear.features.alternatives import Alternatives
 from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
 from loglinear.features.patterns import Patterns
@@ -16,6 +17,7 @@ from loglinear.features.text import Characters, Words
 from loglinear.features.tokens import Column, Lower, Prefix, Shape, Suffix, Vectors, Word
 
 __all__ = [
+    "Alternatives",
     "CandidateFields",
     "Characters",
     "Column",

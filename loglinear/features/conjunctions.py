@@ -15,6 +15,7 @@ from loglinear.features.names import Names
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate, Term
 
+MAX_COMBINATIONS = 1 << 24  # of one conjunction at one site
 _ENTRIES_AT_ONCE = 1 << 17
 _NONE = np.empty(0, np.int64)
 
@@ -47,6 +48,8 @@ class Conjunctions:
         self.heads, self.spans = np.array(heads), offsets([len(term.factors) for term in terms])
         self.depth = 1 + 2 * max(len(term.factors) for term in terms)
         self.joint = any(leaf.kind == "joint" for leaf in self.leaves)
+        starts = sorted(self.fixed[head] for head in heads)
+        self.overlapping = any(later.startswith(start) for start, later in pairwise(starts))
 
     def rows(self, sites: Sites, vocabulary: Vocabulary) -> Rows:
         """A row for each site or, if the terms are joint, for each site and label."""
@@ -63,6 +66,10 @@ class Conjunctions:
                 keys, amounts = np.empty(room, np.int64), np.empty(room if len(values) else 0)
                 pieces = np.full((len(wanted) + 1, self.depth), self.reach)
                 size = _compose(*arguments, *span, indptr, keys, amounts, wanted, pieces)
+                if size < 0:
+                    label = "*".join(leaf.label for leaf in self.leaves)
+                    problem = f"a conjunction may give at most {MAX_COMBINATIONS:,} features"
+                    raise sites.error(label, ~size, problem)
                 if size > room > 0:
                     return run(size)
                 return Rows(indptr, keys[:size], amounts[:size]), pieces[:-1]
@@ -75,8 +82,8 @@ class Conjunctions:
 
         step = max(1, _ENTRIES_AT_ONCE // (choices * len(self.heads)))
         spans = list(pairwise([*range(0, len(sites) or 1, step), len(sites)]))
-        # A template that yields one name for a token cannot repeat an attribute in a row.
-        repeats = (slots[1:] - slots[:-1]).max() > 1
+        # An attribute repeats in a row only if one call, or two terms, can give the same name.
+        repeats = self.overlapping or (slots[1:] - slots[:-1]).max() > 1
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
 
     def _atoms(self, sites: Sites, choices: int) -> tuple[Names, Array, Array, Array]:
@@ -104,12 +111,12 @@ def intern(
     repeats: bool = True,
 ) -> Rows:
     """Make rows of keys for each span, in threads, and turn the keys into ids, in order."""
-    growing = getattr(vocabulary, "growing", False)
+    growing = vocabulary.growing
 
     def to_ids(rows: Rows, namer: Namer) -> Rows:
         rows = rows._replace(ids=vocabulary.ids(rows.ids, namer))
         rows = rows if growing else rows.known()
-        return rows.merged() if repeats or getattr(vocabulary, "hashed", False) else rows
+        return rows.merged() if repeats or vocabulary.hashed else rows
 
     ahead = 1 if len(spans) == 1 else threads
     if growing:
@@ -143,7 +150,7 @@ def _compose(
 
     A factor is (leaf, offset, the literal after it). A leaf is (its first slot, whether it has
     slots for distinct tokens or for positions, slots for each). For the `wanted` entries, `pieces`
-    receives the atoms that spell their names.
+    receives the atoms that spell their names. Returns ~t if site t has too many combinations.
     """
     size = named = example = indptr[0] = 0
     for t in range(start, stop):
@@ -170,6 +177,8 @@ def _compose(
                         if count == 0:
                             break
                         if count > 1:
+                            if combinations > MAX_COMBINATIONS:
+                                return ~t
                             atom, rest = atom + rest % count, rest // count
                         key = multiply_add(key, powers[atom], atom_keys[atom])
                         if literal != reach:
@@ -181,9 +190,8 @@ def _compose(
                             pieces[named, place + 1], pieces[named, place + 2] = atom, literal
                     if combinations and naming:
                         pieces[named, 0] = heads[term]
-                        for place in range(
-                            2 * (spans[term + 1] - spans[term]) + 1, pieces.shape[1]
-                        ):
+                        used = 2 * (spans[term + 1] - spans[term]) + 1
+                        for place in range(used, pieces.shape[1]):
                             pieces[named, place] = reach
                         named += 1
                     if size < len(keys):

@@ -71,7 +71,8 @@ def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
     if isinstance(first, str):
         return token_templates() if tokens else text_templates(items)
     if isinstance(first, list | tuple):
-        return None if all(isinstance(cell, Real | np.bool_) for cell in first) else [Given()]
+        numbers = [isinstance(cell, Real | np.bool_) for cell in first]
+        return None if all(numbers) else [Fields() if any(numbers) else Given()]
     if isinstance(first, Mapping | set | frozenset):
         return [Given()]
     if hasattr(first, "shape") or isinstance(first, Real):

@@ -11,7 +11,7 @@ from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.index import Vocabulary
 from loglinear.features.matrices import matrix_features
 from loglinear.features.sites import Sites
-from loglinear.features.template import BulkTemplate, FeatureTemplate, Term, registry
+from loglinear.features.template import BulkTemplate, Extent, FeatureTemplate, Term, registry
 
 # The families of weights, in the order they take in w. Templates feed INPUT, JOINT and EDGE.
 BIAS, INPUT, JOINT, TRANSITION, EDGE = range(5)
@@ -38,7 +38,7 @@ class Source(NamedTuple):
     @property
     def reweighs(self) -> bool:
         """Whether its values depend on corpus statistics."""
-        return self.template is not None and _reweighs(self.template)
+        return self.template is not None and self.template.reweighs
 
 
 def as_templates(features: Any) -> list[FeatureTemplate]:
@@ -56,6 +56,7 @@ def as_templates(features: Any) -> list[FeatureTemplate]:
 
 def sources(templates: Sequence[FeatureTemplate], candidates: bool) -> list[Source]:
     """Plan the work: equal templates are evaluated once, and terms of a family together."""
+    Extent(sum(template.extent().terms for template in templates), 0, 0).checked()
     found: list[Source] = []
     grouped: dict[int, list[Term]] = {}
     for term in _spelt([term for template in templates for term in template.terms()]):
@@ -68,15 +69,11 @@ def sources(templates: Sequence[FeatureTemplate], candidates: bool) -> list[Sour
             if isinstance(leaf, BulkTemplate) and (candidates or not joint):
                 found.append(Source(family, None, leaf, prefix))
                 continue
-            if _reweighs(leaf):
+            if leaf.reweighs:
                 found.append(Source(family, Conjunctions([term]), leaf))
                 continue
         grouped.setdefault(family, []).append(term)
     return found + [Source(family, Conjunctions(terms)) for family, terms in grouped.items()]
-
-
-def _reweighs(template: FeatureTemplate) -> bool:
-    return type(template).reweigh is not FeatureTemplate.reweigh
 
 
 def _spelt(terms: Sequence[Term]) -> list[Term]:

@@ -1,5 +1,6 @@
 """Vocabularies: from the names of attributes to consecutive ids, and back."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,8 @@ _NOWHERE = np.empty(0, np.int64)
 
 class Index:
     """A hash table of names, numbered as first met. Only a `growing` one takes new names."""
+
+    hashed = False
 
     def __init__(self, data: Array | None = None, bounds: Array | None = None) -> None:
         self.growing = data is None
@@ -68,10 +71,8 @@ class Index:
     def arrays(self) -> tuple[Array, Array]:
         """The data and bounds of all names."""
         if len(self._pieces) > 1:
-            self._pieces, self._bounds = (
-                [np.concatenate(self._pieces)],
-                [np.concatenate(self._bounds)],
-            )
+            self._pieces = [np.concatenate(self._pieces)]
+            self._bounds = [np.concatenate(self._bounds)]
         return self._pieces[0], self._bounds[0]
 
     def packed(self) -> Names:
@@ -99,10 +100,13 @@ class Index:
 class Columns:
     """A vocabulary of fixed size: the columns of a matrix, or the buckets that names hash to."""
 
+    growing = False
+
     def __init__(
         self, size: int, labels: Sequence[str] | None = None, hashed: bool = False
     ) -> None:
         self.size, self.labels, self.hashed = size, labels, hashed
+        self._stem = "#" if hashed else "x"
 
     def __len__(self) -> int:
         return self.size
@@ -120,15 +124,18 @@ class Columns:
         numbers = range(self.size) if ids is None else ids.tolist()
         if self.labels is not None:
             return [self.labels[j] for j in numbers]
-        return [f"{'#' if self.hashed else 'x'}{j}" for j in numbers]
+        return [f"{self._stem}{j}" for j in numbers]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return {name: j for j, name in enumerate(self.names())}
+        return {name: j for j, name in enumerate(self.labels or ())}
 
     def find(self, name: str) -> int:
         """The id of one name, or ABSENT."""
-        return self._numbers.get(name, ABSENT)
+        if self.labels is not None:
+            return self._numbers.get(name, ABSENT)
+        found = re.fullmatch(f"{self._stem}(0|[1-9][0-9]{{0,9}})", name)
+        return int(found[1]) if found and int(found[1]) < self.size else ABSENT
 
 
 Vocabulary = Index | Columns

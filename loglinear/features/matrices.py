@@ -16,9 +16,13 @@ class ColumnCountError(ValueError):
 
     def __init__(self, found: int, expected: int, model: str = "the model") -> None:
         super().__init__(found, expected, model)
+        self.found, self.expected, self.model = found, expected, model
 
     def __str__(self) -> str:
-        return "X has {0} features, but {2} is expecting {1} features as input".format(*self.args)
+        return (
+            f"X has {self.found} features, "
+            f"but {self.model} is expecting {self.expected} features as input"
+        )
 
 
 def columns_of(items: Any) -> Columns:
@@ -85,7 +89,7 @@ def _as_matrix(items: Any) -> Any:
     if items.ndim != 2:
         raise ValueError(
             f"expected a matrix with a row for each example, not an array of shape {items.shape}. "
-            "Reshape your data: X.reshape(-1, 1) if it is one feature, X.reshape(1, -1) if one example"
+            "Reshape your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one example"
         )
     return items
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from loglinear.engine.rows import ONES
 
 
 class Outputs(NamedTuple):
-    """The features of a run of calls. `sizes` is None if each gave one, `values` empty if all are 1."""
+    """What some calls yielded. `sizes` is None if each gave one; `values` empty if all are 1."""
 
     names: list[str]
     sizes: list[int] | None = None
@@ -43,12 +44,12 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
             return finite(outputs, fail)
     names: list[str] = []
     values: list[float] = []
-    for call, (lo, hi) in enumerate(zip(ends, ends[1:], strict=False)):
+    for call, (lo, hi) in enumerate(pairwise(ends)):
         before = len(names)
         try:
             for feature in yielded[lo:hi]:
                 _add(feature, "", names, values)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise fail(call, error) from error
         sizes[call] = len(names) - before
     return finite(Outputs(names, sizes, np.array(values, float)), fail)
@@ -76,11 +77,12 @@ def _from_pairs(keys: list[Any], values: list[Any], sizes: list[int]) -> Outputs
 
 
 def _add(feature: Any, prefix: str, names: list[str], values: list[float]) -> None:
-    if isinstance(feature, str | Integral | np.bool_):
+    if isinstance(feature, str | bytes | Integral | np.bool_):
         feature = (feature, 1.0)
     if not isinstance(feature, tuple | list) or len(feature) != 2:
         raise TypeError(f"expected a name or (name, value), not {feature!r:.60}")
-    name, value = f"{prefix}{feature[0]}", feature[1]
+    key, value = (part.decode() if isinstance(part, bytes) else part for part in feature)
+    name = f"{prefix}{key}"
     if isinstance(value, str):
         name, value = f"{name}:{value}", 1.0
     if isinstance(value, Real | np.bool_):
@@ -115,7 +117,7 @@ def as_features(result: Any) -> Iterable[Any]:
     if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
         return (("", result),)
     pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Real)
-    return (result,) if pair or isinstance(result, str | Real) else result  # type: ignore[no-any-return]
+    return (result,) if pair or isinstance(result, str | bytes | Real) else result
 
 
 def finite(outputs: Outputs, fail: Callable[[int, object], Exception]) -> Outputs:

@@ -4,7 +4,7 @@ import re
 from os import PathLike
 from pathlib import Path
 
-from loglinear.features.template import CompoundTemplate, Term, within_limits
+from loglinear.features.template import CompoundTemplate, Extent, Term
 from loglinear.features.tokens import Column
 
 _MACRO = re.compile(r"%x\[\s*([-+]?[0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\]")
@@ -23,10 +23,13 @@ class Patterns(CompoundTemplate, name="Patterns"):
         self._terms: list[Term] = []
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             try:
-                self._terms += within_limits(_parse(re.sub(r"(^|\s)#.*", "", line).strip()))
+                terms = _parse(re.sub(r"(^|\s)#.*", "", line).strip())
+                self._terms += terms
+                Extent.of(terms)._replace(terms=len(self._terms)).checked()
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}: {line!r:.80}") from None
-        if not within_limits(self._terms):
+        self._extent = Extent.of(self._terms)
+        if not self._terms:
             raise ValueError("no patterns: expected lines such as U00:%x[0,0]")
 
     @classmethod

@@ -21,6 +21,13 @@ class Table(Sequence[Any]):
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         self.columns = columns
 
+    @classmethod
+    def of(cls, frame: Any) -> "Table":
+        """From a data frame. A missing value is NaN among numbers, and None elsewhere."""
+        if len(set(frame.columns)) < len(frame.columns):
+            raise ValueError(f"X has two columns of one name: {list(frame.columns)!r:.200}")
+        return cls({name: _column(frame[name]) for name in frame.columns})
+
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
@@ -31,6 +38,20 @@ class Table(Sequence[Any]):
     def __iter__(self) -> Iterator[dict[Any, Any]]:
         rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
         return (dict(zip(self.columns, row, strict=True)) for row in rows)
+
+
+def _column(series: Any) -> Array:
+    if getattr(series.dtype, "kind", "O") not in "biuf":
+        values = series.to_numpy(object, copy=True)
+        values[series.isna().to_numpy()] = None
+        return values
+    values = series.to_numpy()
+    return series.to_numpy(float, na_value=np.nan) if values.dtype == object else values
+
+
+def is_frame(value: Any) -> bool:
+    """Whether a value is a data frame."""
+    return hasattr(value, "columns") and hasattr(value, "to_numpy")
 
 
 def pick(items: Any, key: Any) -> Any:

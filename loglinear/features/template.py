@@ -14,7 +14,7 @@ from loglinear.features.outputs import Outputs, as_features, gather
 from loglinear.features.sites import Sites
 from loglinear.registry import Registered, Registry
 
-MAX_OFFSET, MAX_FACTORS, MAX_TERMS = 1000, 32, 10_000
+MAX_TERMS, MAX_FACTORS, MAX_OFFSET, MAX_DEPTH = 10_000, 32, 1000, 64
 Kind = Literal["input", "joint", "window"]
 registry = Registry("template")
 
@@ -30,9 +30,38 @@ class Term(NamedTuple):
     edge: bool = False  # crossed with pairs of labels
 
 
-class FeatureTemplate(Registered, ABC):
-    """A pure function from input to named features. Register with `class T(FeatureTemplate, name=…)`.
+class Extent(NamedTuple):
+    """How large a template is, known before it is expanded."""
 
+    terms: int
+    factors: int  # of the longest term
+    reach: int
+    depth: int = 0  # of nested `at`, `*` and `Transitions`
+
+    @classmethod
+    def of(cls, terms: Sequence[Term]) -> "Extent":
+        """The extent of terms that are written out."""
+        longest = max((len(term.factors) for term in terms), default=0)
+        reach = max((abs(offset) for term in terms for _, offset in term.factors), default=0)
+        return cls(len(terms), longest, reach)
+
+    def checked(self) -> "Extent":
+        """Itself, unless it is past a limit."""
+        if self.terms > MAX_TERMS:
+            raise ValueError(f"templates may expand to at most {MAX_TERMS:,} conjunctions")
+        if self.factors > MAX_FACTORS:
+            raise ValueError(f"a conjunction may have at most {MAX_FACTORS} factors")
+        if self.reach > MAX_OFFSET:
+            raise ValueError(f"a template may reach at most {MAX_OFFSET:,} tokens away")
+        if self.depth > MAX_DEPTH:
+            raise ValueError(f"templates may nest at most {MAX_DEPTH} deep")
+        return self
+
+
+class FeatureTemplate(Registered, ABC):
+    """A pure function from input to named features.
+
+    Register a subclass with `class Mine(FeatureTemplate, name="mine")`.
     By `kind`, `extract` takes x ("input": crossed with every label), x and y ("joint": one weight
     whatever the label), or the sequence and a position ("window").
     """
@@ -41,7 +70,7 @@ class FeatureTemplate(Registered, ABC):
     kind: ClassVar[Kind] = "input"
 
     @abstractmethod
-    def extract(self, *given: Any) -> Iterable[Any]:
+    def extract(self, *given: Any, **_: Any) -> Iterable[Any]:
         """Yield names, which have the value 1, or (name, value) pairs."""
 
     def reweigh(self, rows: Rows, counts: Array, total: float) -> Array:
@@ -51,6 +80,11 @@ class FeatureTemplate(Registered, ABC):
         of `total`. Unknown features are already gone. Not applied inside `*` or at an offset.
         """
         return rows.values
+
+    @property
+    def reweighs(self) -> bool:
+        """Whether the model must call `reweigh`, and so keep the counts of all features."""
+        return type(self).reweigh is not FeatureTemplate.reweigh
 
     @property
     def label(self) -> str:
@@ -70,6 +104,10 @@ class FeatureTemplate(Registered, ABC):
     def terms(self) -> list[Term]:
         """The conjunctions that this template stands for."""
         return [Term(((self, 0),))]
+
+    def extent(self) -> Extent:
+        """How large `terms()` is."""
+        return Extent.of(self.terms())
 
     def outputs(self, sites: Sites) -> Outputs:
         """`extract` for each distinct site, with each label or at each position as `kind` asks."""
@@ -105,23 +143,16 @@ class BulkTemplate(FeatureTemplate):
 class CompoundTemplate(FeatureTemplate):
     """A template made of others. It has terms but no `extract` of its own."""
 
+    _extent: Extent
+
+    def extent(self) -> Extent:
+        return self._extent
+
     def extract(self, *given: Any) -> Iterable[Any]:
         raise TypeError(f"{self!r} has no features apart from a model: see the model's phi(x, y)")
 
     @abstractmethod
     def terms(self) -> list[Term]: ...
-
-
-def within_limits(terms: Iterable[Term]) -> list[Term]:
-    """The terms, unless they are too many, too deep or reach too far."""
-    listed = list(itertools.islice(terms, MAX_TERMS + 1))
-    if len(listed) > MAX_TERMS:
-        raise ValueError(f"a template may expand to at most {MAX_TERMS:,} conjunctions")
-    if any(len(term.factors) > MAX_FACTORS for term in listed):
-        raise ValueError(f"a conjunction may have at most {MAX_FACTORS} factors")
-    if any(abs(offset) > MAX_OFFSET for term in listed for _, offset in term.factors):
-        raise ValueError(f"a template may reach at most {MAX_OFFSET:,} tokens away")
-    return listed
 
 
 class Shifted(CompoundTemplate, name="Shifted"):
@@ -131,14 +162,15 @@ class Shifted(CompoundTemplate, name="Shifted"):
         if not offsets or not all(isinstance(offset, int) for offset in offsets):
             raise TypeError(f"at() takes one or more whole numbers, not {offsets!r}")
         self.template, self.offsets = template, tuple(offsets)
-        self._terms = within_limits(
-            Term(tuple((leaf, at + offset) for leaf, at in term.factors), None, term.edge)
-            for offset in offsets
-            for term in template.terms()
-        )
+        terms, factors, reach, depth = template.extent()
+        reach += max(map(abs, offsets))
+        self._extent = Extent(terms * len(offsets), factors, reach, depth + 1).checked()
 
     def terms(self) -> list[Term]:
-        return self._terms
+        return [
+            Term(tuple((leaf, at + offset) for leaf, at in term.factors), None, term.edge)
+            for offset, term in itertools.product(self.offsets, self.template.terms())
+        ]
 
     def __repr__(self) -> str:
         return f"{self.template!r}.at({', '.join(map(str, self.offsets))})"
@@ -149,23 +181,26 @@ class Product(CompoundTemplate, name="Product"):
 
     def __init__(self, left: FeatureTemplate, right: FeatureTemplate) -> None:
         self.left, self.right = left, right
-        self._terms = within_limits(
-            Term(a.factors + b.factors, None, a.edge or b.edge)
-            for a, b in itertools.product(left.terms(), right.terms())
-        )
+        a, b = left.extent(), right.extent()
+        reach, depth = max(a.reach, b.reach), max(a.depth, b.depth) + 1
+        self._extent = Extent(a.terms * b.terms, a.factors + b.factors, reach, depth).checked()
 
     def terms(self) -> list[Term]:
-        return self._terms
+        return [
+            Term(a.factors + b.factors, None, a.edge or b.edge)
+            for a, b in itertools.product(self.left.terms(), self.right.terms())
+        ]
 
     def __repr__(self) -> str:
         return f"({self.left!r} * {self.right!r})"
 
 
 class Transitions(CompoundTemplate, name="Transitions"):
-    """Transitions conditioned on a template, with weights only for the label pairs seen with it."""
+    """Transitions conditioned on a template, with weights for the pairs seen with it."""
 
     def __init__(self, template: FeatureTemplate) -> None:
-        self.template = template
+        self.template, inner = template, template.extent()
+        self._extent = inner._replace(depth=inner.depth + 1).checked()
 
     def terms(self) -> list[Term]:
         return [term._replace(edge=True) for term in self.template.terms()]
@@ -179,7 +214,10 @@ def _decorator(kind: Kind, name: str) -> Callable[[Callable[..., Any]], FeatureT
 
 
 def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> FeatureTemplate:
-    # The function's name will hold the template, so pickle must look for it one step further.
+    if not inspect.isfunction(function):
+        raise TypeError(f"{kind}_template takes a function written with def, not {function!r:.60}")
+    # Pickle finds a function by its name, which may now hold the template. Either has `extract`.
+    vars(function)["extract"] = function
     qualname = function.__qualname__.removesuffix(".extract")
     function.__qualname__ = f"{qualname}.extract"
     body = {
@@ -192,7 +230,7 @@ def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> Featu
         "__reduce__": lambda _: (_from_function, (kind, name, function)),
         "__deepcopy__": lambda self, _: self,
     }
-    return type(function.__name__, (FeatureTemplate,), body, name=name)()  # type: ignore[no-any-return]
+    return type(function.__name__, (FeatureTemplate,), body, name=name)()
 
 
 def input_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:

@@ -57,7 +57,7 @@ class _Ngrams(BulkTemplate):
             return ""
         raise TypeError(f"expected text, not {text!r:.60}")
 
-    def extract(self, x: Any) -> Iterable[tuple[str, float]]:  # type: ignore[override]
+    def extract(self, x: Any) -> Iterable[tuple[str, float]]:
         counts = Counter(self._normalised([self._text(x)])[0].strings())
         size = len(counts)
         rows = Rows(
@@ -85,7 +85,7 @@ class _Ngrams(BulkTemplate):
         try:
             texts = sites.items if self.field is None else pick(sites.items, self.field)
             if set(map(type, texts)) <= {str}:
-                return texts  # type: ignore[no-any-return]
+                return texts
         except (LookupError, TypeError):
             pass  # the slow way finds the example at fault
         texts = []
@@ -96,15 +96,19 @@ class _Ngrams(BulkTemplate):
             raise sites.error(self.label, len(texts), error) from error
         return texts
 
+    @property
+    def reweighs(self) -> bool:
+        return self.weighting in ("tfidf", "frequency") or type(self).reweigh is not _Ngrams.reweigh
+
     def reweigh(self, rows: Rows, counts: Array, total: float) -> Array:
         if self.weighting in ("binary", "count"):
             return rows.values if self.weighting == "count" else ONES
         values = rows.full_values()
         if self.weighting == "frequency":
-            return values / np.repeat(rows.sums(values), rows.sizes)  # type: ignore[no-any-return]
+            return values / np.repeat(rows.sums(values), rows.sizes)
         idf = 1 + math.log1p(total) - np.log1p(counts[rows.ids])
         values = (1 + np.log(values)) * idf
-        return values / np.repeat(np.sqrt(rows.sums(values * values)), rows.sizes)  # type: ignore[no-any-return]
+        return values / np.repeat(np.sqrt(rows.sums(values * values)), rows.sizes)
 
 
 class Words(_Ngrams, name="Words"):

@@ -33,10 +33,9 @@ def word_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple[Name
     """
     data, starts, ends = Names.of(texts)
     spaced = np.empty(2 * len(data) + len(texts) + 1, np.uint8)
-    words, indptr = (
-        np.empty(len(data) // 2 + len(texts) + 2, np.int64),
-        np.zeros(len(texts) + 1, int),
-    )
+    # Words lie closest in "a°a°": two in every three bytes.
+    words = np.empty(2 * len(data) // 3 + len(texts) + 2, np.int64)
+    indptr = np.zeros(len(texts) + 1, np.int64)
     unknown = np.empty(len(data) // 2 + 1, np.int64)
     while met := _words(data, starts, ends, _CLASSES, spaced, words, indptr, unknown):
         for code in set(unknown[:met].tolist()):

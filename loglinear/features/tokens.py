@@ -45,7 +45,7 @@ class _Spelling(FeatureTemplate):
         cells = [t if type(t) is str and column == 0 else _cell(t, column) for t in tokens]
         return [unicodedata.normalize("NFKC", cell) for cell in cells]
 
-    def extract(self, token: Any) -> Iterable[str]:  # type: ignore[override]
+    def extract(self, token: Any) -> Iterable[str]:
         yield from self.spell(self._words([token]))
 
     def outputs(self, sites: Sites) -> Outputs:
@@ -142,7 +142,7 @@ class Vectors(FeatureTemplate, name="Vectors"):
     def label(self) -> str:
         return "vectors" if self.column == 0 else f"vectors({self.column})"
 
-    def extract(self, token: Any) -> Iterable[tuple[str, Any]]:  # type: ignore[override]
+    def extract(self, token: Any) -> Iterable[tuple[str, Any]]:
         whole = isinstance(token, np.ndarray) and token.dtype.kind == "f"
         vector = token if whole else _cell(token, self.column)
         if self.table is not None:

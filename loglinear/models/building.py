@@ -1,21 +1,21 @@
 """From encoded training data to a feature space and an objective over it."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import ABSENT
+from loglinear.engine.rows import ABSENT, sparse
 from loglinear.features.extractor import EDGE, INPUT, JOINT, TRANSITION
 from loglinear.features.index import Index
-from loglinear.models.census import Census, Questions, gold_labels, take_census, union
+from loglinear.models.census import Census, Questions, take_census, union
+from loglinear.models.class_weights import class_factors, example_factors
 from loglinear.models.encoder import Encoded, Encoder
 from loglinear.models.memory import require
 from loglinear.models.settings import Settings
-from loglinear.models.space import Space
+from loglinear.models.space import Space, columns_for
 from loglinear.training.batch import Batch
 from loglinear.training.objective import Objective
 from loglinear.training.shards import Shards
@@ -31,150 +31,127 @@ class Builder:
         self, settings: Settings, encoder: Encoder, data: Shards, old: Space | None
     ) -> None:
         self.settings, self.encoder, self.data, self.old = settings, encoder, data, old
+        self.sizes = [len(encoder.vocabularies.get(family, ())) for family in range(EDGE + 1)]
+        self.census = self._take_census()
+        self.classes = _in_order(list(encoder.labels))
+        # The new number of each label, and of each attribute in the families that lose some.
+        self.numbers = np.argsort([encoder.labels[y] for y in self.classes]).astype(np.int64)
+        self.new_ids: dict[int, Array] = {}
+        self.space = self._space()
+
+    def _take_census(self) -> Census:
+        """The census, unless the data cannot make a model."""
+        settings, encoder = self.settings, self.encoder
         k, linked = len(encoder.labels), encoder.structure.linked
         if k > (limit := MAX_LINKED_LABELS if linked else MAX_LABELS):
             raise ValueError(f"y has {k:,} different labels, and the limit is {limit:,}")
-        self.sizes = [len(encoder.vocabularies.get(family, ())) for family in range(EDGE + 1)]
-        counted = settings.min_count > 1 or callable(settings.l2)
-        counted = counted or any(source.reweighs for source in encoder.sources)
-        families = [source.family for source in encoder.sources]
-        asked = Questions(
-            families, self.sizes, k, linked, encoder.candidates, settings.pairs == "seen", counted
-        )
         require(8 * sum(self.sizes), f"a vocabulary of {sum(self.sizes):,} features", _REMEDY)
-        self.census = Census(*data.sum(take_census, asked))
-        if not self.census.sites:
+        counted = settings.min_count > 1 or callable(settings.l2) or bool(encoder.reweighed)
+        families, seen = [source.family for source in encoder.sources], settings.pairs == "seen"
+        asked = Questions(families, self.sizes, k, linked, encoder.candidates, seen, counted)
+        census = Census(*self.data.sum(take_census, asked))
+        if not census.sites:
             raise ValueError("there are no tokens to train on: every sequence is empty")
         if not encoder.candidates and k < (2 if encoder.structure.enumerated else 1):
             found = f"only one class, {next(iter(encoder.labels))!r}" if k else "no labels"
             raise ValueError(f"y has {found}; at least two classes are needed")
-        self.classes = _in_order(list(encoder.labels))
-        self.numbers = np.argsort([encoder.labels[label] for label in self.classes]).astype(
-            np.int64
-        )
-        self.new_ids: dict[int, Array] = {}
-        self.space = self._space()
+        return census
 
     def _space(self) -> Space:
-        encoder, census, old, k = self.encoder, self.census, self.old, len(self.classes)
-        all_counts = np.split(census.counts, np.cumsum(self.sizes)[:-1])
+        encoder = self.encoder
         vocabularies, counts, pairs = dict(encoder.vocabularies), {}, {}
-        found = {EDGE: census.edge_pairs}
-        if self.settings.pairs == "seen" or encoder.candidates:
-            found[INPUT] = census.input_pairs
-        if encoder.structure.linked and self.settings.transitions != "all":
-            seen = self.settings.transitions == "seen"
-            found[TRANSITION] = [np.flatnonzero(census.bigrams[:k, :k] * seen)]
-        for family in (INPUT, JOINT, TRANSITION, EDGE):
-            count, columns = all_counts[family], {INPUT: max(k, 1), JOINT: 1}.get(family, k * k)
-            kept = np.ones(len(count), bool) if family != TRANSITION else np.ones(1, bool)
-            if family != TRANSITION and self.settings.min_count > 1:
-                kept = count >= self.settings.min_count * (1 - 1e-12)
-            if old is not None and family != TRANSITION:
-                kept[: len(old.vocabularies[family])] = True
-                count = count * (old.total / census.total)
-                if len(frozen := old.counts.get(family, ())):
-                    count[: len(frozen)] = np.where(
-                        np.greater(frozen, 0), frozen, count[: len(frozen)]
-                    )
-            some = found.get(family)
-            if some is not None:
-                attribute, column = np.divmod(
-                    union(some) if len(some) > 1 else some[0], max(columns, 1)
-                )
-                attribute, column = attribute[kept[attribute]], column[kept[attribute]]
-            names = vocabularies.get(family)
+        for family in (INPUT, JOINT, EDGE):
+            counts[family], kept = self._counts(family)
+            names = vocabularies[family]
             if isinstance(names, Index):
-                vocabularies[family], count = names.keeping(kept), count[kept]
+                vocabularies[family], counts[family] = names.keeping(kept), counts[family][kept]
                 if not kept.all():
-                    self.new_ids[family] = np.where(kept, np.cumsum(kept) - 1, ABSENT).astype(
-                        np.uint32
-                    )
-                    attribute = (
-                        self.new_ids[family][attribute].astype(np.int64)
-                        if some is not None
-                        else kept
-                    )
-            elif some is None and not kept.all():
-                pairs[family] = (
-                    np.flatnonzero(kept)[:, None] * columns + np.arange(columns)
-                ).ravel()
-            if some is not None:
-                every = [attribute * columns + relabelled(column, self.numbers, k, family)]
-                pairs[family] = union(every + ([] if old is None else [self._old_pairs(family)]))
-            counts[family] = count
-        closed = Encoder(
-            encoder.structure,
-            encoder.templates,
-            vocabularies,
-            self.classes,
-            encoder.candidates,
-            encoder.bias,
-            encoder.matrix,
-        )
-        return Space(closed, pairs, counts, census.total if old is None else old.total)
+                    new_ids = np.where(kept, np.cumsum(kept) - 1, ABSENT)
+                    self.new_ids[family] = new_ids.astype(np.uint32)
+            pairs[family] = self._pairs(family, kept)
+        pairs[TRANSITION] = self._pairs(TRANSITION, np.ones(1, bool))
+        options = encoder.candidates, encoder.bias, encoder.matrix
+        closed = Encoder(encoder.structure, encoder.templates, vocabularies, self.classes, *options)
+        listed = {family: some for family, some in pairs.items() if some is not None}
+        return Space(closed, listed, counts, (self.old or self.census).total)
 
-    def _old_pairs(self, family: int) -> Array:
+    def _counts(self, family: int) -> tuple[Array, Array]:
+        """The count of each attribute, and whether it is kept."""
+        start, least = sum(self.sizes[:family]), self.settings.min_count
+        counts = self.census.counts[start : start + self.sizes[family]]
+        kept = counts >= (least * (1 - 1e-12) if least > 1 else 0)
+        if self.old is not None:
+            # The old statistics are frozen, and new attributes are counted on their scale.
+            kept[: len(self.old.vocabularies[family])] = True
+            counts = counts * (self.old.total / self.census.total)
+            frozen = self.old.counts.get(family, counts[:0])
+            np.copyto(counts[: len(frozen)], frozen, where=frozen > 0)
+        return counts, kept
+
+    def _seen(self, family: int) -> Array | None:
+        """The pairs in the data, if only those get weights."""
+        census, k, transitions = self.census, len(self.classes), self.settings.transitions
+        if family == TRANSITION and self.encoder.structure.linked and transitions != "all":
+            return np.flatnonzero(census.bigrams[:k, :k] * (transitions == "seen"))
+        if family == INPUT and (self.settings.pairs == "seen" or self.encoder.candidates):
+            return union(census.input_pairs)
+        return union(census.edge_pairs) if family == EDGE else None
+
+    def _pairs(self, family: int, kept: Array) -> Array | None:
+        """The pairs that get weights, in the new numbering; None for all."""
+        k, seen = len(self.classes), self._seen(family)
+        if seen is None:
+            if kept.all() or family in self.new_ids:
+                return None
+            # The columns of a matrix keep their numbers, so the rare ones lose their weights.
+            columns = columns_for(family, k)
+            return (np.flatnonzero(kept)[:, None] * columns + np.arange(columns)).ravel()
+        attributes, columns_seen = np.divmod(seen, columns_for(family, k))
+        attributes, columns_seen = attributes[kept[attributes]], columns_seen[kept[attributes]]
+        if family in self.new_ids:
+            attributes = self.new_ids[family][attributes].astype(np.int64)
+        pairs = self._relabelled(family, attributes, columns_seen, k)
+        return union([pairs] if self.old is None else [pairs, self._old_pairs(self.old, family)])
+
+    def _relabelled(self, family: int, attributes: Array, columns: Array, k: int) -> Array:
+        """Pairs in the new numbering, from columns over the first k labels as they were met."""
+        numbers = self.numbers
+        if family >= TRANSITION:
+            columns = numbers[columns // k] * len(numbers) + numbers[columns % k]
+        elif family != JOINT:
+            columns = numbers[columns]
+        return attributes * columns_for(family, len(numbers)) + columns
+
+    def _old_pairs(self, old: Space, family: int) -> Array:
         """The old space's pairs in the new numbering. Its attributes and labels came first."""
-        grid, k = self.old.problem.layout.grids[family], len(self.classes)  # type: ignore[union-attr]
-        attribute, column = np.divmod(grid.all_pairs(), grid.columns)
-        known = len(self.old.classes)  # type: ignore[union-attr]
-        columns = 1 if family == JOINT else k * k if family >= TRANSITION else max(k, 1)
-        return attribute * columns + relabelled(column, self.numbers, known, family)  # type: ignore[no-any-return]
+        grid = old.problem.layout.grids[family]
+        attributes, columns = np.divmod(grid.all_pairs(), grid.columns)
+        return self._relabelled(family, attributes, columns, len(old.classes))
 
     def carried(self, weights: Array) -> Array:
         """The old space's weights in the new one, with 0 for what is new."""
-        layout = self.space.problem.layout
+        assert self.old is not None
+        layout, olds = self.space.problem.layout, self.old.problem.layout.split(weights)
         w = np.zeros(layout.size)
-        olds = self.old.problem.layout.split(weights)  # type: ignore[union-attr]
-        for family, (grid, new, old) in enumerate(
-            zip(layout.grids, layout.split(w), olds, strict=True)
-        ):
+        for family, (new, old) in enumerate(zip(layout.split(w), olds, strict=True)):
             if len(old) and len(new):
-                new[grid.find(self._old_pairs(family))] = old
+                new[layout.grids[family].find(self._old_pairs(self.old, family))] = old
         return w
 
     def objective(self, dtype: Any, vectors: int) -> Objective:
         """The loss on the data, if there is memory for a solver that keeps so many vectors."""
         problem = self.space.problem
-        size, tables = (
-            problem.layout.size,
-            sum(math.prod(grid.shape) for grid in problem.layout.grids),
-        )
+        size = problem.layout.size
+        tables = sum(math.prod(grid.shape) for grid in problem.layout.grids)
         what = f"a model of {size:,} weights"
         require((vectors * size + 3 * tables) * np.dtype(dtype).itemsize, what, _REMEDY)
         if max(size, tables) > MAX_WEIGHTS:
             raise MemoryError(f"{what} is past the limit of {MAX_WEIGHTS:,}: {_REMEDY}")
-        shared = self.data.share((self.space, self.new_ids, self.numbers, self._class_weights()))
+        factors, totals = None, self.census.labels[np.argsort(self.numbers)]
+        if self.settings.class_weight is not None:
+            factors = class_factors(self.settings.class_weight, self.classes, totals)
+        shared = self.data.share((self.space, self.new_ids, self.numbers, factors))
         return Objective(problem, self.data.map(_batches, shared, dtype), dtype)
-
-    def _class_weights(self) -> Array | None:
-        given, weights = self.settings.class_weight, np.zeros(len(self.classes))
-        if given is None:
-            return None
-        if not self.encoder.has_labels:
-            raise ValueError("class_weight needs labels, and this model has only joint features")
-        if isinstance(given, Mapping):
-            strangers = [label for label in given if label not in self.encoder.labels]
-            if strangers and any(label not in given for label in self.classes):
-                raise ValueError(
-                    f"class_weight names labels that y does not have: {strangers!r:.200}"
-                )
-            return np.array([given.get(label, 1.0) for label in self.classes], float)
-        present = self.census.labels > 0
-        weights[self.numbers[present]] = (
-            self.census.labels.sum() / present.sum() / self.census.labels[present]
-        )
-        return weights
-
-
-def relabelled(columns: Array, numbers: Array, k: int, family: int) -> Array:
-    """A family's columns over k labels, in the new numbering of the labels."""
-    if family == JOINT or not len(columns):
-        return columns
-    if family < TRANSITION:
-        return numbers[columns]  # type: ignore[no-any-return]
-    return numbers[columns // k] * len(numbers) + numbers[columns % k]  # type: ignore[no-any-return]
 
 
 def _in_order(labels: list[Any]) -> list[Any]:
@@ -185,28 +162,15 @@ def _in_order(labels: list[Any]) -> list[Any]:
 
 
 def _batches(encoded: Encoded, shared: Any, dtype: Any) -> Iterator[Batch]:
-    space, new_ids, numbers, class_weights = shared
-    encoded = space.encoder.renumbered(encoded, new_ids, numbers)
-    if space.encoder.needs_labels_first:  # joint rows come label by label, in the old order
-        order = (
-            np.arange(encoded.bounds[-1])[:, None] * len(numbers) + np.argsort(numbers)
-        ).ravel()
+    space, new_ids, numbers, factors = shared
+    encoder = space.encoder
+    encoded = encoder.renumbered(encoded, new_ids, numbers)
+    if encoder.needs_labels_first:  # joint rows come label by label, in the old order
+        order = np.arange(encoded.bounds[-1])[:, None] * len(numbers) + np.argsort(numbers)
         encoded.features = [
-            rows.take(order) if source.family == JOINT else rows
-            for source, rows in zip(space.encoder.sources, encoded.features, strict=True)
+            sparse(rows).take(order.ravel()) if source.family == JOINT else rows
+            for source, rows in zip(encoder.sources, encoded.features, strict=True)
         ]
-    if class_weights is not None:
-        # An example weighs as much as its labels do on average.
-        gold, examples = gold_labels(encoded, space.encoder.candidates), len(encoded.weights)
-        owner = np.repeat(
-            np.arange(examples), 1 if space.encoder.candidates else np.diff(encoded.bounds)
-        )
-        owner, gold = owner[gold >= 0], gold[gold >= 0]
-        sums, sizes = (
-            np.bincount(owner, class_weights[gold], examples),
-            np.bincount(owner, None, examples),
-        )
-        encoded = replace(
-            encoded, weights=encoded.weights * np.where(sizes, sums / np.maximum(sizes, 1), 1)
-        )
-    return space.batches(encoded, dtype)  # type: ignore[no-any-return]
+    if factors is not None:
+        encoded.weights = encoded.weights * example_factors(encoded, factors, encoder.candidates)
+    return space.batches(encoded, dtype)

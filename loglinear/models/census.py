@@ -1,7 +1,7 @@
 """What the training data holds: counts of attributes and labels, and which pairs occur."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,60 +41,48 @@ class Census(NamedTuple):
     edge_pairs: list[Array]
 
 
-def take_census(chunks: Iterable[Encoded], asked: Questions) -> tuple[Any, ...]:
-    """The fields of a `Census` of some chunks."""
+def take_census(chunks: Iterable[Encoded], asked: Questions) -> Census:
+    """The census of some chunks."""
     k, starts = asked.labels, np.cumsum([0, *asked.attributes])
     counts, labels = np.zeros(starts[-1]), np.zeros(k)
     bigrams = np.zeros((k + 1, k + 1) if asked.linked else 0)
-    pairs = {
-        INPUT: _PairSet(asked.attributes[INPUT], k),
-        EDGE: _PairSet(asked.attributes[EDGE], k * k),
-    }
+    inputs, edges = _PairSet(asked.attributes[INPUT], k), _PairSet(asked.attributes[EDGE], k * k)
     examples = sites = entries = partial = 0
     total, lightest, scales = 0.0, [], []
     for chunk in chunks:
-        sizes = np.diff(chunk.bounds)
+        sizes, gold = np.diff(chunk.bounds), gold_labels(chunk, asked.candidates)
         weights = chunk.weights if asked.candidates else np.repeat(chunk.weights, sizes)
-        gold = gold_labels(chunk, asked.candidates)
         labels += np.bincount(gold[gold >= 0], weights[gold >= 0], k)
         links = _links(chunk, weights, bigrams) if asked.linked else gold
         examples, sites = examples + len(sizes), sites + int(chunk.bounds[-1])
         total, partial = total + weights.sum(), partial + (chunk.allowed is not None)
         lightest.append(float(chunk.weights.min()))
         for family, features in zip(asked.families, chunk.features, strict=True):
-            if isinstance(features, Rows):
-                values = features.values
-                entries += len(features.ids)
-                scales.append(float(max(values.max(initial=1), -values.min(initial=0))))
-            else:
-                entries += features.size
-                scales.append(np.inf if features.dtype == np.float64 else 1.0)
+            entries += len(features.ids) if isinstance(features, Rows) else features.size
+            scales.append(_scale(features))
             if asked.count_matrices:
                 rows = sparse(features)
-                if family == JOINT:  # once for the site, however many labels it fires with
-                    grouped = (
-                        rows.indptr[chunk.bounds] if asked.candidates else rows.indptr[::k].copy()
-                    )
-                    rows = Rows(grouped, rows.ids, np.abs(rows.values)).merged()
+                rows = _by_site(rows, chunk, asked) if family == JOINT else rows
                 rows.add_counts(weights, counts[starts[family] :])
             if family == EDGE:
-                pairs[EDGE].add(sparse(features), links)
+                edges.add(sparse(features), links)
             elif family == INPUT and (asked.seen or asked.candidates):
-                pairs[INPUT].add(*_meetings(chunk, sparse(features), gold, asked))
-    found = ([some.pairs()] for some in pairs.values())
-    return (
-        examples,
-        sites,
-        total,
-        entries,
-        partial,
-        lightest,
-        scales,
-        counts,
-        labels,
-        bigrams,
-        *found,
-    )
+                inputs.add(*_meetings(chunk, sparse(features), gold, asked))
+    sums = examples, sites, total, entries, partial
+    tables = counts, labels, bigrams
+    return Census(*sums, lightest, scales, *tables, [inputs.pairs()], [edges.pairs()])
+
+
+def _scale(features: Rows | Array) -> float:
+    if isinstance(features, Rows):
+        return float(max(features.values.max(initial=1), -features.values.min(initial=0)))
+    return np.inf if features.dtype == np.float64 else 1.0
+
+
+def _by_site(joint: Rows, chunk: Encoded, asked: Questions) -> Rows:
+    """Joint rows merged, so that a feature counts once however many labels it fires with."""
+    indptr = joint.indptr[chunk.bounds] if asked.candidates else joint.indptr[:: asked.labels]
+    return Rows(indptr.copy(), joint.ids, np.abs(joint.values)).merged()
 
 
 def gold_labels(chunk: Encoded, candidates: bool) -> Array:
@@ -135,7 +123,7 @@ def _links(chunk: Encoded, weights: Array, bigrams: Array) -> Array:
 
 
 class _PairSet:
-    """A set of attribute · columns + column: a map of flags where that is small, else sorted runs."""
+    """A set of attribute · columns + column: flags where those are few, else sorted runs."""
 
     def __init__(self, attributes: int, columns: int) -> None:
         self.columns, self.runs = columns, [np.empty(0, np.int64)]
@@ -148,9 +136,8 @@ class _PairSet:
             _flag(rows.indptr, rows.ids, columns.astype(np.int64), self.columns, self.flags)
             return
         columns = np.repeat(columns, rows.sizes)
-        self.runs.append(
-            union([(rows.ids.astype(np.int64) * self.columns + columns)[columns >= 0]])
-        )
+        pairs = rows.ids.astype(np.int64) * self.columns + columns
+        self.runs.append(union([pairs[columns >= 0]]))
         if sum(map(len, self.runs)) > 3 * len(self.runs[0]):
             self.runs = [union(self.runs)]
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.features.matrices import checked_sparse
-from loglinear.features.sites import Table
+from loglinear.features.sites import Table, is_frame
 
 # In tokens, or what costs as much. Input that is held anyway comes in larger chunks, which lets
 # more tokens share the work of a template.
 _STREAMED, _HELD = 1 << 15, 1 << 18
+_SIZED = {list, tuple, dict, set}
 
 
 class Chunk(NamedTuple):
@@ -37,13 +38,9 @@ class Parts:
 
 
 def _take(values: Any, kept: Array) -> Any:
-    return (
-        [values[i] for i in kept]
-        if isinstance(values, list)
-        else values
-        if values is None
-        else values[kept]
-    )
+    if values is None:
+        return None
+    return [values[i] for i in kept] if isinstance(values, list) else values[kept]
 
 
 def chunks(
@@ -56,12 +53,7 @@ def chunks(
 ) -> Iterator[Chunk]:
     """X in chunks, with the matching parts of the other arguments. Generators are never held."""
     by_function = callable(candidates)
-    others = [
-        _Reader(name, values)
-        for name, values in zip(
-            names, (y, sample_weight, None if by_function else candidates), strict=True
-        )
-    ]
+    others = list(map(_Reader, names, (y, sample_weight, None if by_function else candidates)))
     X, done = _inputs(X), 0
     for reader in others:
         reader.expect(count(X))
@@ -83,7 +75,7 @@ def chunks(
 def count(values: Any) -> int | None:
     """How many examples, if that can be known without reading them."""
     if hasattr(values, "shape"):
-        return values.shape[0]  # type: ignore[no-any-return]
+        return values.shape[0]
     return len(values) if isinstance(values, Sized) else None
 
 
@@ -92,8 +84,8 @@ def _inputs(X: Any) -> Any:
         return X
     if hasattr(X, "tocsr"):
         return checked_sparse(X)
-    if hasattr(X, "columns") and hasattr(X, "to_numpy"):
-        return _table(X)
+    if is_frame(X):
+        return Table.of(X)
     if hasattr(X, "__array__"):
         X = np.asarray(X)
         if X.ndim == 1 and X.dtype.kind in "OUST":
@@ -103,22 +95,6 @@ def _inputs(X: Any) -> Any:
     elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping):
         return list(X) if isinstance(X, tuple) else X
     raise TypeError(f"X must be a collection of examples, not one {type(X).__name__}: pass [x]")
-
-
-def _table(frame: Any) -> Table:
-    if len(set(frame.columns)) < len(frame.columns):
-        raise ValueError(f"X has two columns of one name: {list(frame.columns)!r:.200}")
-    columns = {}
-    for name in frame.columns:
-        column = frame[name]
-        if getattr(column.dtype, "kind", "O") in "biuf":
-            values = column.to_numpy()
-            columns[name] = (
-                column.to_numpy(float, na_value=np.nan) if values.dtype == object else values
-            )
-        else:
-            columns[name] = np.where(column.isna(), None, column.to_numpy(object))
-    return Table(columns)
 
 
 def _cut(X: Any) -> Iterator[Any]:
@@ -139,9 +115,6 @@ def _cut(X: Any) -> Iterator[Any]:
         yield from [chunk] if chunk else []
 
 
-_SIZED = {list, tuple, dict, set}
-
-
 class _Reader:
     """Hands out an argument that must match X in length."""
 
@@ -153,15 +126,12 @@ class _Reader:
         ):
             raise TypeError(f"{name} must have an entry for each example, not be {values!r:.60}")
         self.name, self.values, self.taken = name, values, 0
+        self.size = None if values is None else count(values)
         self.rest = iter(() if values is None else values)
 
     def expect(self, examples: int | None) -> None:
-        if (
-            self.values is not None
-            and examples is not None
-            and count(self.values) not in (None, examples)
-        ):
-            raise self._mismatch(examples, count(self.values))
+        if examples is not None and self.size not in (None, examples):
+            raise self._mismatch(examples, self.size)
 
     def take(self, size: int) -> Any:
         if self.values is None:
@@ -176,17 +146,14 @@ class _Reader:
         return some
 
     def finish(self, examples: int) -> None:
-        if (
-            self.values is not None
-            and count(self.values) is None
-            and list(itertools.islice(self.rest, 1))
-        ):
+        if self.size is None and list(itertools.islice(self.rest, 1)):
             raise self._mismatch(examples, "more")
         self.expect(examples)
 
     def _mismatch(self, examples: object, entries: object) -> ValueError:
         return ValueError(
-            f"X and {self.name} differ in length: X has {examples} examples and {self.name} has {entries}"
+            f"X and {self.name} differ in length: "
+            f"X has {examples} examples and {self.name} has {entries}"
         )
 
 

@@ -11,7 +11,7 @@ import secrets
 import shutil
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ class ModelFileError(ValueError):
 def write(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Array]
 ) -> None:
-    """Write beside the target and rename, so that a crash or a full disk leaves the old file whole."""
+    """Write a header and arrays."""
     arrays = {
         name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()
     }
@@ -44,6 +44,11 @@ def write(
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
+    write_atomically(path, [_MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
+
+
+def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> None:
+    """Write beside the target and rename, so that a crash or a full disk spares the old file."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"cannot save a model to {path}: it is not a regular file")
@@ -52,7 +57,7 @@ def write(
         with temporary.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
-            file.writelines([_MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)

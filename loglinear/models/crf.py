@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.engine.rows import Rows
 from loglinear.engine.threads import thread_count
 from loglinear.models import tagging
 from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.cluster import per_partition
-from loglinear.models.encoder import Encoded, check_lengths
+from loglinear.models.encoder import Encoded, Encoder, check_lengths
 from loglinear.models.estimator import LogLinear
 from loglinear.models.memory import require
 from loglinear.structures import Chain, Scores
@@ -42,20 +43,7 @@ class CRF(LogLinear):
         for chunk in chunks(X, allowed, names=("allowed", "", "")):
             encoded = self._encode(chunk._replace(outputs=None))
             if allowed is not None:
-                sizes = np.diff(encoded.bounds).tolist()
-                each = [
-                    [None] * n if y is None else y
-                    for y, n in zip(chunk.outputs, sizes, strict=True)
-                ]
-                labels, bounds = self.structure.all_labellings(chunk.inputs, each)
-                check_lengths(chunk, encoded.bounds, bounds, "entries in allowed")
-                encoded.allowed, single = encoder.allowed(labels)
-                if (single == -2).any():
-                    site = int(single.argmin())
-                    example = chunk.numbers[np.searchsorted(bounds, site, "right") - 1]
-                    raise ValueError(
-                        f"example {example}: allowed has {labels[site]!r:.60}, which names no known label"
-                    )
+                encoded.allowed = _allowed(encoder, chunk, encoded.bounds)
             yield chunk, encoded
 
     def _penalties(self) -> Array | None:
@@ -68,7 +56,7 @@ class CRF(LogLinear):
         if "scheme" not in model.cache:
             forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
             model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
-        return model.cache["scheme"]  # type: ignore[no-any-return]
+        return model.cache["scheme"]
 
     def _constrain(self, scores: Scores) -> Scores:
         if (penalties := self._penalties()) is not None:
@@ -119,18 +107,13 @@ class CRF(LogLinear):
 
         def ranked(scores: Scores) -> list[list[tuple[list[Any], float]]]:
             sites, k = len(scores.nodes), scores.labels
-            require(
-                8 * min(n, k ** min(sites, 64)) * sites * (k + 2),
-                f"the {n:,} best labellings",
-                "ask for fewer",
-            )
+            size = 8 * min(int(n), k ** min(sites, 64)) * sites * (k + 2)
+            require(size, f"the {n:,} best labellings", "ask for fewer")
             log_z = self.structure.marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
             labellings, totals = self.structure.n_best(self._constrain(scores), int(n))
             labels, found = classes[labellings], np.isfinite(totals).sum(axis=0).tolist()
-            chances, spans = (
-                np.exp(totals - log_z).T.tolist(),
-                itertools.pairwise(scores.bounds.tolist()),
-            )
+            chances = np.exp(totals - log_z).T.tolist()
+            spans = itertools.pairwise(scores.bounds.tolist())
             return [
                 list(zip(labels[:count, lo:hi].tolist(), chance, strict=False))
                 for count, chance, (lo, hi) in zip(found, chances, spans, strict=True)
@@ -138,10 +121,8 @@ class CRF(LogLinear):
 
         results: list[list[tuple[list[Any], float]]] = []
         for _, encoded in self._limited(X, allowed):
-            for some in self._model.run(
-                encoded, _within_allowed(ranked), thread_count(self.n_jobs)
-            ):
-                results += some
+            batches = self._model.run(encoded, _within_allowed(ranked), thread_count(self.n_jobs))
+            results += itertools.chain.from_iterable(batches)
         if [] in results:
             raise _infeasible(results.index([]))
         return results
@@ -149,6 +130,21 @@ class CRF(LogLinear):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of tokens predicted right, among those that have a label."""
         return self._accuracy(self._chunks(X, y, sample_weight), _matches)
+
+
+def _allowed(encoder: Encoder, chunk: Chunk, bounds: Array) -> Rows:
+    sizes = np.diff(bounds).tolist()
+    each = [[None] * n if y is None else y for y, n in zip(chunk.outputs, sizes, strict=True)]
+    labels, found = encoder.structure.all_labellings(chunk.inputs, each)
+    check_lengths(chunk, bounds, found, "entries in allowed")
+    rows, single = encoder.allowed(labels)
+    if (single == -2).any():
+        site = int(single.argmin())
+        example = chunk.numbers[np.searchsorted(bounds, site, "right") - 1]
+        raise ValueError(
+            f"example {example}: allowed has {labels[site]!r:.60}, which names no known label"
+        )
+    return rows
 
 
 def _within_allowed(function: Callable[[Scores], Any]) -> Callable[[Scores, Batch], Any]:
@@ -166,9 +162,8 @@ def _matches(predicted: list[Any], gold: Any) -> tuple[int, int]:
             f"a sequence has {len(predicted)} tokens but {len(gold)} labels: the lengths must match"
         )
     pairs = [pair for pair in zip(predicted, gold, strict=True) if pair[1] is not None]
-    return sum(a in b if isinstance(b, set | frozenset | list) else a == b for a, b in pairs), len(
-        pairs
-    )
+    right = sum(a in b if isinstance(b, set | frozenset | list) else a == b for a, b in pairs)
+    return right, len(pairs)
 
 
 def _infeasible(example: int) -> ValueError:

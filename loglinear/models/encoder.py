@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import Rows, sparse
 from loglinear.features.defaults import default_templates
 from loglinear.features.extractor import EDGE, INPUT, JOINT, Source, sources
 from loglinear.features.fields import GivenCandidates
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.matrices import columns_of
 from loglinear.features.names import Names
-from loglinear.features.sites import Sites, Table
+from loglinear.features.sites import Sites, Table, is_frame
 from loglinear.features.template import FeatureTemplate
+from loglinear.models.candidates import all_candidates, chosen
 from loglinear.models.chunks import Chunk
 from loglinear.structures.base import Structure
 
 _SETS = (set, frozenset, list)
+_NO_LABELS = np.empty(0, np.int64)
 
 
 @dataclass
@@ -81,9 +83,9 @@ class Encoder:
             for family in (INPUT, JOINT, EDGE)
         }
         if templates is None:
-            family, items = INPUT, structure.all_sites(sample.inputs)[0]
+            family, items = INPUT, _sites(structure, sample)[0]
             if candidates and not isinstance(sample.candidates[0][0], Hashable):
-                family, items = JOINT, _all_candidates(sample)[0]
+                family, items = JOINT, all_candidates(sample)[0]
             templates = default_templates(items, tokens=not structure.enumerated)
             if templates is None:
                 templates, matrix, vocabularies[family] = [], family, columns_of(items)
@@ -112,19 +114,18 @@ class Encoder:
         """A copy that learns on, for a warm start. It may have more templates, or gain a bias."""
         if templates is not None and self.matrix is not None:
             raise ValueError("a model fitted on a matrix cannot continue with templates")
-        known, bias = self.reopened(), self.bias if bias is None else bias
-        given = self.templates if templates is None else templates
         other = Encoder(
             self.structure,
-            given,
-            known.vocabularies,
+            self.templates if templates is None else templates,
+            self.reopened().vocabularies,
             self.labels,
             self.candidates,
-            bias,
+            self.bias if bias is None else bias,
             self.matrix,
         )
         for family in other.families - self.families:
-            other.vocabularies[family] = Index()
+            if not len(other.vocabularies[family]):
+                other.vocabularies[family] = Index()
         other.learns = True
         return other
 
@@ -132,6 +133,11 @@ class Encoder:
     def needs_labels_first(self) -> bool:
         """Whether templates are called with every label, so that all must be known beforehand."""
         return JOINT in self.families and not self.candidates
+
+    @property
+    def reweighed(self) -> set[int]:
+        """The families whose values depend on corpus statistics."""
+        return {source.family for source in self.sources if source.reweighs}
 
     @property
     def has_labels(self) -> bool:
@@ -147,8 +153,10 @@ class Encoder:
         if self.candidates != (chunk.candidates is not None):
             raise ValueError(
                 "the model was fitted with candidates: pass candidates=, a list for each example"
+                if self.candidates
+                else "the model was fitted without candidates: leave out candidates="
             )
-        items, bounds = self.structure.all_sites(chunk.inputs)
+        items, bounds = _sites(self.structure, chunk)
         encoded = Encoded([], bounds, chunk.weights, _NO_LABELS)
         if self.matrix != INPUT and hasattr(items, "tocsr"):
             raise TypeError("a sparse matrix is features already, but this model reads templates")
@@ -179,7 +187,9 @@ class Encoder:
         return replace(
             encoded,
             features=[
-                rows.renumbered(new_ids[source.family]) if source.family in new_ids else rows  # type: ignore[union-attr]
+                sparse(rows).renumbered(new_ids[source.family])
+                if source.family in new_ids
+                else rows
                 for source, rows in zip(self.sources, encoded.features, strict=True)
             ],
             gold=encoded.gold if self.candidates else labels[encoded.gold],
@@ -212,6 +222,11 @@ class Encoder:
             if self.structure.enumerated and (gold == -1).any():
                 raise ValueError(f"example {chunk.numbers[np.argmax(gold == -1)]} has no label")
         possible[np.searchsorted(bounds, np.flatnonzero(gold == -2), "right") - 1] = False
+        if self.learns and not possible.all():
+            raise ValueError(
+                f"example {chunk.numbers[possible.argmin()]} has an empty set of labels: "
+                "write None for a label that is not known"
+            )
         return np.maximum(gold, -1), allowed, possible
 
     def allowed(self, labels: Sequence[Any]) -> tuple[Rows, Array]:
@@ -219,38 +234,37 @@ class Encoder:
         label's number (−1 if there are several, −2 if none is known)."""
         sets = [() if y is None else _sorted(y) if isinstance(y, _SETS) else (y,) for y in labels]
         numbers = self._numbers(list(chain.from_iterable(sets)))
-        rows = Rows(
-            offsets(list(map(len, sets))), np.maximum(numbers, -1).astype(np.uint32)
-        ).known()
+        ids = np.maximum(numbers, -1).astype(np.uint32)  # −1 wraps round to ABSENT
+        rows = Rows(offsets(list(map(len, sets))), ids).known()
         single, sizes = np.full(len(sets), -1), rows.sizes
         single[sizes == 1] = rows.ids[rows.indptr[:-1][sizes == 1]]
         single[(sizes == 0) & np.array([y is not None for y in labels], bool)] = -2
         return rows, single
 
     def _choices(self, chunk: Chunk, encoded: Encoded) -> Sites:
-        options, encoded.bounds = _all_candidates(chunk)
+        options, encoded.bounds = all_candidates(chunk)
         if self.has_labels:
             try:
                 encoded.labels = np.maximum(self._numbers(options), -1)
             except TypeError:
                 raise TypeError(
-                    "input templates and the bias are crossed with the candidate, which must then be "
-                    "hashable: use joint templates alone"
+                    "input templates and the bias are crossed with the candidate, which must "
+                    "then be hashable: use joint templates alone"
                 ) from None
         if chunk.outputs is not None:
             encoded.gold = np.full(len(options), -1)
-            encoded.gold[encoded.bounds[:-1] + _chosen(chunk)] = 0
-        inputs, owners = (
-            chunk.inputs,
-            np.repeat(np.arange(len(chunk.numbers)), np.diff(encoded.bounds)),
-        )
+            encoded.gold[encoded.bounds[:-1] + chosen(chunk)] = 0
+        inputs = chunk.inputs
         if any(source.conjunctions and source.family == JOINT for source in self.sources):
+            owners = np.repeat(np.arange(len(chunk.numbers)), np.diff(encoded.bounds))
             inputs = list(inputs) if isinstance(inputs, Table) else inputs
             inputs = [inputs[owner] for owner in owners.tolist()]
         return Sites(inputs, encoded.bounds, chunk.numbers, candidates=options)
 
 
-_NO_LABELS = np.empty(0, np.int64)
+def _sites(structure: Structure, chunk: Chunk) -> tuple[Any, Array]:
+    items, bounds = structure.all_sites(chunk.inputs)
+    return Table.of(items) if is_frame(items) else items, bounds
 
 
 def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
@@ -263,41 +277,10 @@ def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
         )
 
 
-def _all_candidates(chunk: Chunk) -> tuple[Any, Array]:
-    lists = chunk.candidates
-    if isinstance(lists, np.ndarray) and lists.ndim > 1:
-        return lists.reshape(-1, *lists.shape[2:]), np.arange(len(lists) + 1) * lists.shape[1]
-    return list(chain.from_iterable(lists)), offsets(list(map(len, lists)))
-
-
-def _chosen(chunk: Chunk) -> Array:
-    """The place of the first candidate equal to y."""
-    lists, outputs = chunk.candidates, chunk.outputs
-    if isinstance(lists, np.ndarray) and np.shape(outputs) == (len(lists), *lists.shape[2:]):
-        equal = (lists == np.asarray(outputs)[:, None]).reshape(*lists.shape[:2], -1).all(axis=2)
-        places = np.where(equal.any(axis=1), equal.argmax(axis=1), -1)
-    else:
-        places = np.array(list(map(position, lists, outputs)))
-    if (places < 0).any():
-        i = places.argmin()
-        raise ValueError(
-            f"example {chunk.numbers[i]}: y = {outputs[i]!r:.60} is not among its candidates"
-        )
-    return places
-
-
-def position(candidates: Any, y: Any) -> int:
-    """The place of the first candidate equal to y, or −1."""
-    if isinstance(y, np.ndarray) or isinstance(candidates[0], np.ndarray):
-        return next((n for n, option in enumerate(candidates) if np.array_equal(option, y)), -1)
-    try:
-        return list(candidates).index(y)
-    except ValueError:
-        return -1
-
-
 def _checked(label: Any) -> Any:
     label = label.item() if isinstance(label, np.generic) else label
+    if type(label).__name__ in ("NAType", "NaTType"):
+        raise ValueError(f"y holds {label!r}: every example needs a label")
     if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
         raise ValueError(
             f"Unknown label type: y holds {label!r}, but labels are classes, "

@@ -12,27 +12,25 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
-from loglinear.features.extractor import BIAS, INPUT
 from loglinear.features.matrices import ColumnCountError
-from loglinear.models import cluster, fitting, saving
+from loglinear.models import cluster, fitting, restoring, saving
 from loglinear.models.chunks import Chunk, chunks
-from loglinear.models.contract import Contract, ConvergenceWarning, NotFittedError, familiar
+from loglinear.models.contract import Contract, ConvergenceWarning, familiar
 from loglinear.models.encoder import Encoded
+from loglinear.models.fitted import Fitted
 from loglinear.models.model import Model
 from loglinear.models.settings import Settings
 from loglinear.models.weights import Key, Weights, keys_at
 from loglinear.structures.base import Scores
 from loglinear.training.batch import Batch
 from loglinear.training.objective import Objective
-from loglinear.training.search import Search
-from loglinear.training.solve import Result
 
 if TYPE_CHECKING:
     from loglinear.models.explanation import Explanation
     from loglinear.models.summary import Summary
 
 
-class LogLinear(Settings, Contract):
+class LogLinear(Settings, Fitted, Contract):
     """p(y | x) = exp(w · φ(x, y)) / Z(x), with φ from `features` and y ranging over `structure`.
 
     features: templates, or None for ready-made features, raw text or raw tokens.
@@ -54,8 +52,10 @@ class LogLinear(Settings, Contract):
     random_state, warm_start, verbose: as in scikit-learn.
     """
 
+    _kind = "LogLinear"  # what a model file calls this class
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
-        """Train on X and y, which may be generators. `validation=(X, y)` turns on early stopping."""
+        """Train on X and y, which may be generators. `validation=(X, y)` stops early."""
         return self._fit(X, y, sample_weight, None, validation)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, candidates: Any, validation: Any) -> Self:
@@ -97,22 +97,11 @@ class LogLinear(Settings, Contract):
     ) -> Iterator[Chunk]:
         return chunks(X, y, weights, candidates)
 
-    @property
-    def _model(self) -> Model:
-        if "_fitted" not in vars(self):
-            raise familiar(NotFittedError)(
-                f"this {type(self).__name__} is not fitted yet: call fit first"
-            )
-        return self._fitted
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_fitted" in vars(self)
-
     def _encode(self, chunk: Chunk) -> Encoded:
         try:
             return self._model.space.encoder.encode(chunk, thread_count(self.n_jobs))
         except ColumnCountError as error:
-            raise ColumnCountError(*error.args[:2], type(self).__name__) from None  # type: ignore[call-arg]
+            raise ColumnCountError(error.found, error.expected, type(self).__name__) from None
 
     def _run(self, encoded: Encoded, function: Callable[[Scores, Batch], Array]) -> Array:
         """`function(scores, batch)` on each batch, with the results joined."""
@@ -141,7 +130,7 @@ class LogLinear(Settings, Contract):
         return [y for chunk in self._chunks(X) for y in self._predict(chunk)]
 
     def _accuracy(self, data: Iterable[Chunk], matches: Callable[[Any, Any], Any]) -> float:
-        """`matches(predicted, y)` gives, for one example, how many of how many answers are right."""
+        """`matches(predicted, y)` gives, for an example, how many are right and of how many."""
         right = total = 0.0
         for chunk in data:
             predicted = self._predict(chunk._replace(outputs=None))
@@ -197,9 +186,7 @@ class LogLinear(Settings, Contract):
 
     def phi(self, x: Any, y: Any, **data: Any) -> dict[Key, float]:
         """The non-zero features of one input and output, with the keys of `weights_`."""
-        objective, w = self._objective(
-            [x], [y], None, **{key: [value] for key, value in data.items()}
-        )
+        objective, w = self._objective([x], [y], None, **_of_one(data))
         counts = objective.observed_counts(w)
         places = np.flatnonzero(counts)
         return dict(zip(keys_at(self._model.space, places), counts[places].tolist(), strict=True))
@@ -208,7 +195,7 @@ class LogLinear(Settings, Contract):
         """Each feature's share of the winning label's margin over the runner-up, at a position."""
         from loglinear.models.explanation import explain
 
-        chunk = next(self._chunks([x], **{key: [value] for key, value in data.items()}))
+        chunk = next(self._chunks([x], **_of_one(data)))
         return explain(self._model, chunk, self._best, position)
 
     def summary(
@@ -224,115 +211,24 @@ class LogLinear(Settings, Contract):
         return summarise(self._model, objective, w, self.l2_, reference)
 
     def save(self, path: str | PathLike[str], notes: Any = None) -> None:
-        """Write the model to one file, atomically. `notes` is any JSON; `load` puts it in `notes_`."""
+        """Write the model to one file, atomically. `notes`, any JSON, is loaded as `notes_`."""
         notes = getattr(self, "notes_", None) if notes is None else notes
         saving.save(path, self._kind, self.get_params(), self._model, notes)
-
-    _kind = "LogLinear"
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that `save` wrote."""
-        kind, params, model, notes = saving.load(path)
+        kind, params, model, notes = restoring.load(path)
         known = [cls]
-        for found in known:
+        for found in known:  # it grows: the nearest subclass of that kind is met first
             if found._kind == kind:
                 estimator = found(**{k: v for k, v in params.items() if k in found._defaults()})
-                estimator._fitted, estimator.notes_ = model, notes  # type: ignore[attr-defined]
+                estimator._fitted, estimator.notes_ = model, notes
                 return estimator
             known += found.__subclasses__()
         raise ValueError(f"{path} holds a {kind!s:.40}, not a {cls._kind}: use loglinear.load")
 
-    @property
-    def weights_(self) -> Mapping[Key, float]:
-        """The weights by (name, *labels)."""
-        return Weights(self._model.space, self._model.weights)
 
-    @property
-    def classes_(self) -> Array:
-        """The labels, sorted where they can be."""
-        model = self._model
-        if "classes" not in model.cache:
-            model.cache["classes"] = as_array(model.space.classes)
-        return model.cache["classes"]  # type: ignore[no-any-return]
-
-    @property
-    def templates_(self) -> list[Any]:
-        """The templates in use, which were chosen to suit the data if `features` is None."""
-        return list(self._model.space.encoder.templates)
-
-    @property
-    def feature_names_(self) -> list[str]:
-        """The attributes that are crossed with the labels: the columns of `coef_`."""
-        model = self._model
-        if "names" not in model.cache:
-            model.cache["names"] = model.space.vocabularies[INPUT].names()
-        return model.cache["names"]  # type: ignore[no-any-return]
-
-    def _matrix(self, family: int) -> Array:
-        model = self._model
-        layout = model.space.problem.layout
-        grid = layout.grids[family]
-        matrix = np.zeros(grid.attributes * grid.columns)
-        matrix[slice(None) if grid.pairs is None else grid.pairs] = layout.split(model.weights)[
-            family
-        ]
-        matrix = matrix.reshape(-1, grid.columns).T
-        return matrix[1:] - matrix[:1] if grid.columns == 2 else matrix  # type: ignore[no-any-return]
-
-    @property
-    def coef_(self) -> Array:
-        """The weights of `feature_names_`, a row for each label; with two labels, row 1 − row 0."""
-        return self._matrix(INPUT)
-
-    @property
-    def intercept_(self) -> Array:
-        """The bias for each row of `coef_`."""
-        return self._matrix(BIAS)[:, :1].sum(axis=1)  # type: ignore[no-any-return]
-
-    @property
-    def n_features_in_(self) -> int:
-        """The columns of the matrix that the model was fitted on; otherwise, its attributes."""
-        encoder = self._model.space.encoder
-        return len(encoder.vocabularies[INPUT if encoder.matrix is None else encoder.matrix])
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The column names, if the model was fitted on a data frame of numbers."""
-        if not (names := getattr(self._model.space.vocabularies[INPUT], "labels", None)):
-            raise AttributeError(
-                "feature_names_in_ exists only after a fit on a data frame of numbers"
-            )
-        return np.array(names, object)
-
-    @property
-    def result_(self) -> Result:
-        """How the fit ended: `objective`, `gap`, `iterations`, `converged` and `stop`."""
-        return self._model.result
-
-    @property
-    def n_iter_(self) -> Array:
-        """The number of iterations, in an array of one."""
-        return np.array([self._model.result.iterations])
-
-    @property
-    def l2_(self) -> Any:
-        """The prior that the fit used."""
-        return self.l2 if self._model.l2 is None else self._model.l2
-
-    @property
-    def l2_search_(self) -> Search | None:
-        """With l2="auto": the `strengths` tried, their `losses`, and the examples `held_out`."""
-        return self._model.search  # type: ignore[no-any-return]
-
-
-def as_array(values: list[Any]) -> Array:
-    """An array with one element for each value: of numbers or text if that loses nothing."""
-    kinds = set(map(type, values))
-    if (
-        len(kinds) == 1
-        and kinds <= {str, int, float, bool}
-        and (plain := np.array(values)).tolist() == values
-    ):
-        return plain
-    return np.fromiter(values, object, len(values))
+def _of_one(data: dict[str, Any]) -> dict[str, Any]:
+    """Arguments about one example, as arguments about a list of one."""
+    return {key: value if value is None else [value] for key, value in data.items()}

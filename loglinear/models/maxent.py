@@ -3,16 +3,18 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.models.candidates import position
 from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.cluster import per_partition
 from loglinear.models.contract import familiar
-from loglinear.models.encoder import position
-from loglinear.models.estimator import LogLinear, as_array
+from loglinear.models.estimator import LogLinear
+from loglinear.models.fitted import as_array
 from loglinear.structures import Enumeration, Structure
 
 
@@ -39,7 +41,7 @@ class MaxEnt(LogLinear):
         candidates: Any = None,
         validation: Any = None,
     ) -> Self:
-        """Train on X and y, which may be generators. `validation=(X, y)` turns on early stopping."""
+        """Train on X and y, which may be generators. `validation=(X, y)` stops early."""
         return self._fit(X, y, sample_weight, candidates, validation)
 
     def _chunks(
@@ -61,7 +63,8 @@ class MaxEnt(LogLinear):
         scores, numbers = self._scores(chunk._replace(candidates=None))[0], space.encoder.labels
         if unknown := [y for some in chunk.candidates for y in some if y not in numbers]:
             raise ValueError(
-                f"the candidate {unknown[0]!r:.60} is not a label, and the model was fitted without candidates"
+                f"the candidate {unknown[0]!r:.60} is not a label, "
+                "and the model was fitted without candidates"
             )
         picked = [
             row[[numbers[y] for y in some]]
@@ -80,7 +83,7 @@ class MaxEnt(LogLinear):
                 )
             else:
                 flat, ends = function(scores, bounds), bounds.tolist()
-                results += [flat[lo:hi] for lo, hi in zip(ends, ends[1:], strict=False)]
+                results += [flat[lo:hi] for lo, hi in pairwise(ends)]
         ragged = candidates is not None or self.candidates is not None
         return results if ragged else np.concatenate([np.empty((0, k)), *results])
 
@@ -88,9 +91,8 @@ class MaxEnt(LogLinear):
         scores, bounds = self._scores(chunk)
         if bounds is None:
             return self.classes_[scores.argmax(axis=1)]
-        top = np.flatnonzero(
-            scores == np.repeat(np.maximum.reduceat(scores, bounds[:-1]), np.diff(bounds))
-        )
+        highest = np.maximum.reduceat(scores, bounds[:-1])
+        top = np.flatnonzero(scores == np.repeat(highest, np.diff(bounds)))
         places = top[np.searchsorted(top, bounds[:-1])] - bounds[:-1]
         return [some[place] for some, place in zip(chunk.candidates, places.tolist(), strict=True)]
 
@@ -115,7 +117,7 @@ class MaxEnt(LogLinear):
 
     @per_partition
     def decision_function(self, X: Any, *, candidates: Any = None) -> Any:
-        """w · φ(x, y), laid out as the probabilities are; with two labels, the second less the first."""
+        """w · φ(x, y), laid out as the probabilities are; with two labels, second less first."""
         scores = self._tabulate(X, candidates, lambda scores, _: scores)
         binary = isinstance(scores, np.ndarray) and scores.shape[1] == 2
         return scores[:, 1] - scores[:, 0] if binary else scores
@@ -138,7 +140,7 @@ class MaxEnt(LogLinear):
 def _log_softmax(scores: Array, bounds: Array) -> Array:
     starts, sizes = bounds[:-1], np.diff(bounds)
     shifted = scores - np.repeat(np.maximum.reduceat(scores, starts), sizes)
-    return shifted - np.repeat(np.log(np.add.reduceat(np.exp(shifted), starts)), sizes)  # type: ignore[no-any-return]
+    return shifted - np.repeat(np.log(np.add.reduceat(np.exp(shifted), starts)), sizes)
 
 
 def _one_column(y: Array) -> Array:

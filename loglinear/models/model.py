@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass
 class Model:
-    """`l2` is the prior used. `sparse` marks an L1 fit, and `well_formed` one on BIO or BIOES tags."""
+    """`l2` is the prior used. `sparse` marks an L1 fit, `well_formed` one on BIO or BIOES."""
 
     space: Space
     weights: Array
@@ -41,7 +41,7 @@ class Model:
 
     @cached_property
     def pruned(self) -> "Model":
-        """Without the zeros of an L1 fit. It predicts and is saved, so a loaded model gives the same bits."""
+        """Without L1's zeros. It predicts and is saved, so a loaded model gives the same bits."""
         kept = self.weights != 0
         space, weights = self.space.keeping(kept), self.weights[kept]
         return replace(self, space=space, weights=weights, sparse=False, cache={})

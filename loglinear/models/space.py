@@ -18,7 +18,13 @@ from loglinear.features.index import Columns, Vocabulary
 from loglinear.models.encoder import Encoded, Encoder
 from loglinear.training.batch import Batch, Problem
 
+LABELS_IN_KEY = (1, 1, 0, 2, 2)  # how many labels a weight is tied to, for each family
 _BATCH_COST = 1 << 19  # about the floats touched in scoring; keeps a batch's scores in cache
+
+
+def columns_for(family: int, labels: int) -> int:
+    """How many weights an attribute of a family can have: 1, K or K²."""
+    return max(labels, 1) ** LABELS_IN_KEY[family]
 
 
 @dataclass
@@ -41,12 +47,11 @@ class Space:
 
     @cached_property
     def vocabularies(self) -> list[Vocabulary]:
-        """The attributes of each family. The model's own are in brackets if a user's has the name."""
+        """The attributes of each family. The model's own go in brackets if the name is taken."""
         encoder, linked = self.encoder, self.encoder.structure.linked
         given = encoder.vocabularies
         own = (["bias", "start", "end"] if linked else ["bias"]) if encoder.bias else []
-        if encoder.matrix != INPUT or getattr(given[INPUT], "labels", None):
-            own = [name if given[INPUT].find(name) == ABSENT else f"({name})" for name in own]
+        own = [name if given[INPUT].find(name) == ABSENT else f"({name})" for name in own]
         plain = Columns(int(linked), ["transition"])
         return [Columns(len(own), own), given[INPUT], given[JOINT], plain, given[EDGE]]
 
@@ -56,20 +61,13 @@ class Space:
         encoder, k = self.encoder, max(1, len(self.classes))
         columns = 1 if encoder.candidates else k
         nodes, edges = encoder.structure.widths(columns)
-        shapes = [
-            (k, NODES, nodes),
-            (k, NODES, nodes),
-            (1, NODES, nodes),
-            *[(k * k, EDGES, edges)] * 2,
-        ]
         # A matrix may come dense, and must then meet a table with a row for every column.
         dense = {TRANSITION} if self._by_cells(encoder.matrix) else {TRANSITION, encoder.matrix}
-        grids = [
-            Grid(len(names), size, self.pairs.get(family), target, width, family in dense)
-            for family, (names, (size, target, width)) in enumerate(
-                zip(self.vocabularies, shapes, strict=True)
-            )
-        ]
+        grids = []
+        for family, names in enumerate(self.vocabularies):
+            target, width = (EDGES, edges) if family >= TRANSITION else (NODES, nodes)
+            shape = len(names), columns_for(family, k)
+            grids.append(Grid(*shape, self.pairs.get(family), target, width, family in dense))
         return Problem(encoder.structure, Layout(grids), columns, EDGE in encoder.families)
 
     def _by_cells(self, family: int | None) -> bool:
@@ -107,26 +105,19 @@ class Space:
         encoder, problem, (first, last) = self.encoder, self.problem, span
         lo, hi = int(encoded.bounds[first]), int(encoded.bounds[last])
         batch = Batch([], encoded.bounds[first : last + 1] - lo, encoded.weights[first:last])
-        batch.gold, batch.allowed = (
-            encoded.gold[lo:hi],
-            encoded.allowed and encoded.allowed.between(lo, hi),
-        )
+        batch.gold = encoded.gold[lo:hi]
+        batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
         if encoder.bias:
-            batch.blocks += self._blocks(
-                BIAS, self._own_features(batch.bounds), batch, labels, dtype
-            )
-        for source, features in zip(encoder.sources, encoded.features, strict=True):
-            start, stop = lo, hi
-            if source.family == JOINT:
-                start, stop = lo * problem.labels, hi * problem.labels
-            elif encoder.candidates:
-                start, stop = span
-            features = (
-                features.between(start, stop)
-                if isinstance(features, Rows)
-                else features[start:stop]
-            )
+            own = self._own_features(batch.bounds)
+            batch.blocks += self._blocks(BIAS, own, batch, labels, dtype)
+        # Joint features have a row for each site and label. With candidates, the sites are the
+        # candidates, and input features have a row for each example.
+        joint_rows = lo * problem.labels, hi * problem.labels
+        input_rows = span if encoder.candidates else (lo, hi)
+        for source, whole in zip(encoder.sources, encoded.features, strict=True):
+            start, stop = joint_rows if source.family == JOINT else input_rows
+            features = whole.between(start, stop) if isinstance(whole, Rows) else whole[start:stop]
             if source.reweighs:
                 features = self._reweighed(source, sparse(features))
             if len(batch.gold):
@@ -154,23 +145,17 @@ class Space:
         return rows._replace(values=np.require(values, float, "CW"))
 
     def _energy(self, family: int, features: Rows | Array, batch: Batch) -> float:
-        norms = (
-            features.squared_norms()
-            if isinstance(features, Rows)
-            else np.vecdot(features, features)
-        )
-        # An example's weight is shared among its joint rows: one for each label or candidate.
-        sizes = np.diff(batch.bounds)
+        """Σ s · ‖φ‖². A site's weight is shared among its joint rows."""
+        is_sparse, sizes = isinstance(features, Rows), np.diff(batch.bounds)
+        norms = sparse(features).squared_norms() if is_sparse else np.vecdot(features, features)
         if not self.encoder.candidates:
-            weights = (
-                np.repeat(
-                    batch.weights, sizes * (k := self.problem.labels if family == JOINT else 1)
-                )
-                / k
-            )
+            rows = self.problem.labels if family == JOINT else 1
+            weights = np.repeat(batch.weights / rows, sizes * rows)
+        elif family == JOINT:
+            weights = np.repeat(batch.weights / sizes, sizes)
         else:
-            weights = np.repeat(batch.weights / sizes, sizes) if family == JOINT else batch.weights
-        return dot(norms.astype(float), weights)  # type: ignore[no-any-return]
+            weights = batch.weights
+        return dot(norms.astype(float), weights)
 
     def _blocks(
         self, family: int, features: Rows | Array, batch: Batch, labels: Array | None, dtype: Any

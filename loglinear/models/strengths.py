@@ -47,14 +47,13 @@ def strengths(l2: Any, default: float, space: Space) -> Array:
         if family == BIAS and free_weights(space):
             values = [0.0] * len(names)
         elif isinstance(l2, Mapping):
-            templates = [template_of(name) for name in names.names()[: len(names)]]
+            templates = [template_of(name) for name in names.names()]
             keys = {template: _key(template, l2) for template in dict.fromkeys(templates)}
             values = [l2.get(keys[template], default) for template in templates]
             used |= set(keys.values())
             known |= keys
         else:
-            counts = space.counts.get(family, ())
-            counts = counts.tolist() if len(counts) else [space.total] * len(names)  # type: ignore[union-attr]
+            counts = np.array(space.counts.get(family, ())).tolist() or [space.total] * len(names)
             values = [
                 _checked(l2(name, n), name) for name, n in zip(names.names(), counts, strict=False)
             ]

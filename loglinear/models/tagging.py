@@ -25,7 +25,7 @@ def ill_formed(labels: Sequence[Any]) -> Array | None:
         return None
     continues, open_ = np.isin(roles, ["I", "E"]), np.isin(roles, ["B", "I"])[:, None]
     forbidden = continues & ~(open_ & (kinds[:, None] == kinds))
-    return forbidden | (open_ & ~continues) if "E" in present else forbidden  # type: ignore[no-any-return]
+    return forbidden | (open_ & ~continues) if "E" in present else forbidden
 
 
 def follows_scheme(labels: Sequence[Any], bigrams: Array) -> bool:

@@ -7,10 +7,9 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT
-from loglinear.models.space import Space
+from loglinear.models.space import LABELS_IN_KEY, Space
 
 Key = tuple[Any, ...]
-LABELS_IN_KEY = (1, 1, 0, 2, 2)  # for each family
 _AT_ONCE = 1 << 16
 
 
@@ -24,7 +23,8 @@ def keys_at(space: Space, places: Array) -> list[Key]:
         attributes, columns = np.divmod(
             grid.pairs_at(places[entries] - layout.starts[family]), grid.columns
         )
-        labels = [[], [columns], np.divmod(columns, max(1, len(classes)))][LABELS_IN_KEY[family]]
+        # A column is previous · K + label; a key shows none, the last or both of those.
+        labels = np.divmod(columns, max(1, len(classes)))[2 - LABELS_IN_KEY[family] :]
         distinct, which = np.unique(attributes, return_inverse=True)
         names = space.vocabularies[family].names(distinct)
         parts = [
@@ -51,20 +51,17 @@ class Weights(Mapping[Key, float]):
 
     def __getitem__(self, key: Key) -> float:
         space, layout = self._space, self._space.problem.layout
-        labels = space.encoder.labels
-        if (
-            isinstance(key, tuple)
-            and key
-            and isinstance(key[0], str)
-            and all(y in labels for y in key[1:])
-        ):
-            column = sum(labels[y] * len(labels) ** n for n, y in enumerate(reversed(key[1:])))
-            for family, grid in enumerate(layout.grids):
-                if grid.size and LABELS_IN_KEY[family] == len(key) - 1:
-                    attribute = space.vocabularies[family].find(key[0])
-                    pair = np.array([attribute * grid.columns + column])
-                    if attribute != ABSENT and (place := grid.find(pair)[0]) >= 0:
-                        return float(self._vector[layout.starts[family] + place])
+        numbers = space.encoder.labels
+        name, *labels = key if isinstance(key, tuple) and key else [None]
+        if not isinstance(name, str) or not all(y in numbers for y in labels):
+            raise KeyError(key)
+        column = sum(numbers[y] * len(numbers) ** n for n, y in enumerate(reversed(labels)))
+        for family, grid in enumerate(layout.grids):
+            if grid.size and LABELS_IN_KEY[family] == len(labels):
+                attribute = space.vocabularies[family].find(name)
+                pair = np.array([attribute * grid.columns + column])
+                if attribute != ABSENT and (place := grid.find(pair)[0]) >= 0:
+                    return float(self._vector[layout.starts[family] + place])
         raise KeyError(key)
 
     def values(self) -> ValuesView[float]:
@@ -81,10 +78,14 @@ class Weights(Mapping[Key, float]):
 
 
 class _Values(ValuesView[float]):
+    _mapping: Weights
+
     def __iter__(self) -> Iterator[float]:
-        return map(float, self._mapping._vector)  # type: ignore[attr-defined]
+        return map(float, self._mapping._vector)
 
 
 class _Items(ItemsView[Key, float]):
+    _mapping: Weights
+
     def __iter__(self) -> Iterator[tuple[Key, float]]:
-        return zip(self._mapping, self._mapping.values(), strict=True)  # type: ignore[attr-defined]
+        return zip(self._mapping, self._mapping.values(), strict=True)

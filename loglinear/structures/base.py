@@ -58,7 +58,7 @@ class Structure(Registered, ABC):
 
     def labelling(self, x: Any, y: Any) -> Sequence[Any]:
         """The label that y gives each site, or None."""
-        return y  # type: ignore[no-any-return]
+        return y
 
     def output(self, x: Any, labelling: list[Any]) -> Any:
         """The y of a labelling."""
@@ -74,6 +74,11 @@ class Structure(Registered, ABC):
             from scipy.sparse import vstack
 
             return vstack(filled, "csr"), bounds
+        if filled and all(hasattr(x, "iloc") for x in filled):
+            from pandas import concat
+
+            frame = concat(filled)
+            return frame if frame.ndim == 2 else frame.tolist(), bounds
         if filled and all(isinstance(x, np.ndarray) and x.dtype.kind in "biuf" for x in filled):
             return np.concatenate(filled), bounds
         return list(itertools.chain.from_iterable(filled)), bounds

@@ -1,0 +1,121 @@
+"""What an estimator shows after a fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.features.extractor import BIAS, INPUT
+from loglinear.models.contract import NotFittedError, familiar
+from loglinear.models.model import Model
+from loglinear.models.weights import Key, Weights
+from loglinear.training.search import Search
+from loglinear.training.solve import Result
+
+
+class Fitted:
+    """Views of one `Model`. A fit ends by setting `_fitted`, so a failed one changes nothing."""
+
+    _fitted: Model
+    l2: Any
+    notes_: Any
+
+    @property
+    def _model(self) -> Model:
+        if "_fitted" not in vars(self):
+            raise familiar(NotFittedError)(
+                f"this {type(self).__name__} is not fitted yet: call fit first"
+            )
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    @property
+    def weights_(self) -> Mapping[Key, float]:
+        """The weights by (name, *labels)."""
+        return Weights(self._model.space, self._model.weights)
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, sorted where they can be."""
+        model = self._model
+        if "classes" not in model.cache:
+            model.cache["classes"] = as_array(model.space.classes)
+        return model.cache["classes"]
+
+    @property
+    def templates_(self) -> list[Any]:
+        """The templates in use, which were chosen to suit the data if `features` is None."""
+        return list(self._model.space.encoder.templates)
+
+    @property
+    def feature_names_(self) -> list[str]:
+        """The attributes that are crossed with the labels: the columns of `coef_`."""
+        model = self._model
+        if "names" not in model.cache:
+            model.cache["names"] = model.space.vocabularies[INPUT].names()
+        return model.cache["names"]
+
+    def _matrix(self, family: int) -> Array:
+        layout = self._model.space.problem.layout
+        grid, weights = layout.grids[family], layout.split(self._model.weights)[family]
+        matrix = np.zeros(grid.attributes * grid.columns)
+        matrix[slice(None) if grid.pairs is None else grid.pairs] = weights
+        matrix = matrix.reshape(-1, grid.columns).T
+        return matrix[1:] - matrix[:1] if grid.columns == 2 else matrix
+
+    @property
+    def coef_(self) -> Array:
+        """The weights of `feature_names_`, a row for each label; with two labels, row 1 − row 0."""
+        return self._matrix(INPUT)
+
+    @property
+    def intercept_(self) -> Array:
+        """The bias for each row of `coef_`."""
+        return self._matrix(BIAS)[:, :1].sum(axis=1)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The columns of the matrix that the model was fitted on; otherwise, its attributes."""
+        encoder = self._model.space.encoder
+        return len(encoder.vocabularies[INPUT if encoder.matrix is None else encoder.matrix])
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The column names, if the model was fitted on a data frame of numbers."""
+        if not (names := getattr(self._model.space.vocabularies[INPUT], "labels", None)):
+            raise AttributeError(
+                "feature_names_in_ exists only after a fit on a data frame of numbers"
+            )
+        return np.array(names, object)
+
+    @property
+    def result_(self) -> Result:
+        """How the fit ended: `objective`, `gap`, `iterations`, `converged` and `stop`."""
+        return self._model.result
+
+    @property
+    def n_iter_(self) -> Array:
+        """The number of iterations, in an array of one."""
+        return np.array([self._model.result.iterations])
+
+    @property
+    def l2_(self) -> Any:
+        """The prior that the fit used."""
+        return self.l2 if self._model.l2 is None else self._model.l2
+
+    @property
+    def l2_search_(self) -> Search | None:
+        """With l2="auto": the `strengths` tried, their `losses`, and the examples `held_out`."""
+        return self._model.search
+
+
+def as_array(values: list[Any]) -> Array:
+    """An array with one element for each value: of numbers or text if that loses nothing."""
+    kinds = set(map(type, values))
+    alike = len(kinds) == 1 and kinds <= {str, int, float, bool}
+    if alike and (plain := np.array(values)).tolist() == values:
+        return plain
+    return np.fromiter(values, object, len(values))
