@@ -121,7 +121,7 @@ def _heat_map(
     limits: tuple[float, float],
     gamma: float = 1,
 ) -> "Figure":
-    """`titles` are of the rows, the columns and the colours. A `gamma` below 1 shows small values."""
+    """`titles` name the rows, columns and colours. A `gamma` below 1 brings out small values."""
     names = [shown(label, 30) for label in labels]
     longest, numbered = max(map(len, names)), len(names) <= _MOST_NUMBERED
     side = min(max(3, 0.36 * len(names)), 11) + 0.07 * longest

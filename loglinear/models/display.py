@@ -8,7 +8,7 @@ __all__ = ["key_cells", "shown", "table"]
 
 
 def shown(value: object, longest: int = 60) -> str:
-    """A user's name or label on one line. A long one loses its middle, since ends tell names apart."""
+    """A user's name or label on one line. A long one loses its middle: ends tell names apart."""
     text = printable(str(value))
     half = longest // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"

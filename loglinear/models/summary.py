@@ -4,22 +4,25 @@ import math
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.engine.threads import serial_blas
 from loglinear.models.display import key_cells, shown, table
 from loglinear.models.model import Model
 from loglinear.models.space import Space
 from loglinear.models.strengths import default_l2, free_weights, strengths
 from loglinear.models.weights import LABELS_IN_KEY, Key, keys_at
 from loglinear.training.batch import Batch
+from loglinear.training.newton import newton
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 MOST_WEIGHTS = 2_000  # each costs two passes over the data
+_NEWTON_STEPS = 40
 _SATURATED = 1e-6  # of the curvature at w = 0: less means that probabilities have reached 0 or 1
 
 
@@ -90,15 +93,9 @@ def summarise(model: Model, objective: Objective, w: Array, l2: Any, reference: 
     _check(model, reference)
     reference = next(iter(space.classes), None) if reference is None else reference
     prior = _prior(space, objective, l2)
-    curvature = _Curvature(objective, w, prior.l2s)
-    loss, gradient = objective.evaluate(w)
-    value, gradient = prior.apply(w, loss, gradient)
-    if np.sum((gradient @ curvature.sound) ** 2) / 2 > 1e-3 * max(value, 1):  # ≈ f − f*
-        raise ValueError(
-            "the weights are not the optimum on this data, so they have no standard errors: pass "
-            "the X, y and sample weights (times any class_weight) of a converged fit without l1"
-        )
-
+    with serial_blas:
+        w = _polished(objective, prior, w)
+        curvature = _Curvature(objective, w, prior.l2s)
     bases = _bases(space, curvature, reference)
     places = np.flatnonzero(bases != np.arange(len(w)))
 
@@ -113,7 +110,7 @@ def summarise(model: Model, objective: Objective, w: Array, l2: Any, reference: 
         {keys[j]: _estimate(weights[j], variances[j]) for j in np.flatnonzero(identified)},
         [keys[j] for j in np.flatnonzero(~identified)],
         reference if (bases >= 0).any() else None,
-        -float(loss),
+        -objective.loss(w),
         not prior.absent,
     )
 
@@ -141,6 +138,22 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
     if isinstance(l2, Mapping) or callable(l2):
         l2 = strengths(l2, default_l2(objective, space.encoder.candidates), space)
     return Prior(l2, 0.0, free_weights(space), objective.size)
+
+
+def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
+    """The optimum to full precision. Each step takes weights that have none closer to infinity."""
+    value = prior.apply(w, *objective.evaluate(w))[0]
+    for iterate in islice(newton(objective, prior, w), _NEWTON_STEPS):
+        if value - iterate.objective > 1e-3 * value + 0.01:
+            raise ValueError(
+                "the weights are not the optimum on this data, so they have no standard errors: "
+                "pass the X, y and sample weights (times any class_weight) of a converged fit "
+                "without l1"
+            )
+        w = iterate.weights()
+        if iterate.relative_gap < 1e-14:
+            break
+    return w
 
 
 def _estimate(weight: float, variance: float) -> Estimate:
