@@ -3,7 +3,6 @@
 import copy
 import math
 import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -18,6 +17,7 @@ from loglinear.engine.arrays import Array
 from loglinear.features.fields import Given
 from loglinear.models import container, crf, crfsuite
 from loglinear.models.contract import Contract, NotFittedError, familiar
+from loglinear.models.model import Model
 from loglinear.training.objective import Objective
 
 _OTHER_ALGORITHMS = {
@@ -82,10 +82,9 @@ class CRF(Contract):
         self._refuse_other_trainers()
         if (X_dev is None) != (y_dev is None):
             raise ValueError("X_dev and y_dev go together: pass both or neither")
-        labels = _Numbering()
         held_out = None if X_dev is None else HeldOut(map(tokens, X_dev), y_dev)
         limit = int(self._number("max_iterations", 0))
-        recorder = Recorder(labels.named, held_out, limit, self.verbose)
+        recorder = Recorder(held_out, limit, self.verbose)
         trainer = _Trainer(
             [Given()],
             l1=self._number("c1", 0),
@@ -98,8 +97,7 @@ class CRF(Contract):
             callback=recorder,
             min_freq=self._number("min_freq", 0, lowest=-math.inf),
         )
-        fitted = labels.named(trainer.fit(map(tokens, X), labels.numbered(y)))
-        self._tagger, self._log = Tagger(fitted), recorder.log
+        self._tagger, self._log = Tagger(trainer.train(map(tokens, X), y)), recorder.log
         if self.model_filename is not None:
             container.write_atomically(self.model_filename, [self._file()])
         return self
@@ -214,17 +212,6 @@ class CRF(Contract):
         return None if self.tagger_ is None else len(self._file())
 
 
-@dataclass(eq=False, repr=False)
-class _Trainer(crf.CRF):
-    min_freq: float = 0
-    _kind = "compat.CRF"
-
-    def _select(self, objective: Objective) -> Array | None:
-        """CRFsuite cuts pairs, transitions included, by the signed sum of their values."""
-        kept = objective.observed_counts(np.zeros(objective.size, objective.dtype)) >= self.min_freq
-        return None if kept.all() else kept
-
-
 class _Numbering(dict[str, int]):
     """Labels, numbered as first met. That order is CRFsuite's, and it decides ties in decoding."""
 
@@ -233,14 +220,25 @@ class _Numbering(dict[str, int]):
             raise TypeError(f"each label must be a string, not {label!r:.60}")
         return self.setdefault(str(label), len(self))
 
-    def numbered(self, y: Iterable[Iterable[str]]) -> Iterator[list[int]]:
-        return (list(map(self.__getitem__, labels)) for labels in y)
 
-    def named(self, trained: crf.CRF) -> crf.CRF:
-        """A model trained on the numbers, with the labels in their place."""
-        model = trained._model
+@dataclass(eq=False, repr=False)
+class _Trainer(crf.CRF):
+    """Trains on the labels' numbers, and hands out plain CRFs that have their names."""
+
+    min_freq: float = 0
+
+    def train(self, X: Any, y: Any) -> crf.CRF:
+        self._numbers = _Numbering()
+        self.fit(X, (list(map(self._numbers.__getitem__, labels)) for labels in y))
+        return self._with_model(self._model)
+
+    def _select(self, objective: Objective) -> Array | None:
+        """CRFsuite cuts pairs, transitions included, by the signed sum of their values."""
+        kept = objective.observed_counts(np.zeros(objective.size, objective.dtype)) >= self.min_freq
+        return None if kept.all() else kept
+
+    def _with_model(self, model: Model) -> Any:
         encoder = copy.copy(model.space.encoder)
-        encoder.labels = dict(self)
-        return crfsuite.as_crf(
-            replace(model, space=replace(model.space, encoder=encoder), cache={})
-        )
+        encoder.labels = dict(self._numbers)
+        space = replace(model.space, encoder=encoder)
+        return crfsuite.as_crf(replace(model, space=space, cache={}))

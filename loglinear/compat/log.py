@@ -1,7 +1,6 @@
 """What `CRF.training_log_` gives: a record of each iteration, with scores on held-out data."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from statistics import fmean
@@ -82,7 +81,6 @@ class HeldOut:
 class Recorder:
     """A fit's callback. It fills the log, and stops the fit after `limit` iterations, if not 0."""
 
-    named: Callable[[CRF], CRF]  # gives a model its labels' names
     held_out: HeldOut | None
     limit: int
     verbose: bool
@@ -101,7 +99,7 @@ class Recorder:
             "scores": {},
         }
         if self.held_out is not None:
-            entry |= self.held_out.scores(self.named(crf))
+            entry |= self.held_out.scores(crf)
         self.log.iterations.append(entry)
         if self.verbose:
             shown = (form.format(entry[key]) for key, form in _SHOWN.items() if key in entry)

@@ -29,7 +29,7 @@ THREE, TWO = NOISY.argmax(axis=1), NOISY[:, :2].argmax(axis=1)
 )
 @pytest.mark.filterwarnings("ignore:Setting penalty")
 def test_scikit_learn(theirs, ours, y):
-    if 0 < theirs.get("l1_ratio", 0) and LogisticRegression().l1_ratio is None:
+    if theirs.get("l1_ratio", 0) > 0 and LogisticRegression().l1_ratio is None:
         theirs = theirs | {"penalty": "elasticnet"}  # before version 1.8
     peer = LogisticRegression(**theirs, tol=1e-10, max_iter=10_000, random_state=0).fit(ROWS, y)
     found = MaxEnt(**ours).fit(ROWS, y).predict_proba(ROWS)

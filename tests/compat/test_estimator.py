@@ -151,6 +151,16 @@ def test_max_iterations_stops_quietly(capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_an_interrupted_fit_hands_over_a_model_with_its_labels(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(loglinear.FitInterrupted) as caught:
+        patch.setattr("builtins.print", interrupt)
+        CRF(verbose=True).fit(X, y)
+    assert set(caught.value.model.classes_) == set(LABELS)
+
+
 def test_the_dev_set_is_scored_but_not_trained_on(both, capsys):
     crf = CRF(c2=0.2, verbose=True).fit(X, y, X_dev=X_new, y_dev=y_new)
     assert crf.state_features_ == both[0].state_features_
