@@ -57,7 +57,8 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
 
 def of_dicts(dicts: list[dict[Any, Any]], fail: Callable[[int, object], Exception]) -> Outputs:
     """`gather` over the items of dicts, without making a pair of each."""
-    keys, values = [], []
+    keys: list[Any] = []
+    values: list[Any] = []
     for features in dicts:
         keys += features
         values += features.values()

@@ -177,7 +177,7 @@ class Shifted(CompoundTemplate, name="Shifted"):
 
 
 class Product(CompoundTemplate, name="Product"):
-    """What `left * right` returns: a feature for each pair of theirs, with the values multiplied."""
+    """What `left * right` returns: a feature for each pair of theirs, values multiplied."""
 
     def __init__(self, left: FeatureTemplate, right: FeatureTemplate) -> None:
         self.left, self.right = left, right

@@ -81,7 +81,7 @@ def _words(
         while at < ends[text]:
             byte = data[np.uintp(at)]
             if byte < 0x80:  # without branches, which would miss at every word's end
-                letter = np.int64(classes[byte] == _LETTER)
+                letter = int(classes[byte] == _LETTER)
                 spaced[np.uintp(size)] = byte if letter else 32
                 words[np.uintp(count)] = size
                 count += letter & ~inside
@@ -103,7 +103,7 @@ def _words(
                 count += 1 - inside
                 for k in range(length):
                     spaced[size + k] = data[at + k]
-                inside = np.int64(kind != _SYMBOL)
+                inside = int(kind != _SYMBOL)
                 spaced[size + length] = 32
                 size += length + 1 - inside
             at += length

@@ -64,7 +64,7 @@ def chunks(
         if by_function:
             options = [candidates(x) for x in inputs]
         if isinstance(options, list):
-            options = [_candidates(some, n) for some, n in zip(options, numbers, strict=True)]
+            options = list(map(_candidates, options, numbers.tolist()))
         weights = np.ones(size) if weights is None else _weights(weights, numbers)
         yield Chunk(inputs, numbers, weights, outputs, options)
         done += size
@@ -136,6 +136,7 @@ class _Reader:
     def take(self, size: int) -> Any:
         if self.values is None:
             return None
+        some: Any
         if isinstance(self.values, np.ndarray) and self.values.dtype != object:
             some = self.values[self.taken : self.taken + size]
         else:

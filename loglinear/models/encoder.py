@@ -177,8 +177,14 @@ class Encoder:
 
     def absorb(self, names: Mapping[int, Names], labels: list[Any], encoded: Encoded) -> Encoded:
         """What an encoder with these names and labels made, in this one's numbering."""
+        return self.renumbered(encoded, *self.numbering(names, labels))
+
+    def numbering(
+        self, names: Mapping[int, Names], labels: list[Any]
+    ) -> tuple[dict[int, Array], Array]:
+        """This encoder's ids for another's names, and its numbers for the other's labels."""
         new_ids = {family: self.vocabularies[family].ids_of(some) for family, some in names.items()}
-        return self.renumbered(encoded, new_ids, self._numbers(labels))
+        return new_ids, self._numbers(labels)
 
     def renumbered(self, encoded: Encoded, new_ids: Mapping[int, Array], labels: Array) -> Encoded:
         """With new ids for some families' attributes, and new label numbers."""

@@ -67,7 +67,8 @@ class LogLinear(Settings, Fitted, Contract):
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
                 raise ValueError("validation must be (X, y), or (X, y, candidates)")
-            validation = self._chunks(*validation[:2], None, *validation[2:])
+            inputs, outputs, options = (*validation, None)[:3]
+            validation = self._chunks(inputs, outputs, None, options)
         old = vars(self).get("_fitted") if self.warm_start else None
 
         def source() -> Any:

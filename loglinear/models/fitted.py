@@ -61,9 +61,9 @@ class Fitted:
     def _matrix(self, family: int) -> Array:
         layout = self._model.space.problem.layout
         grid, weights = layout.grids[family], layout.split(self._model.weights)[family]
-        matrix = np.zeros(grid.attributes * grid.columns)
-        matrix[slice(None) if grid.pairs is None else grid.pairs] = weights
-        matrix = matrix.reshape(-1, grid.columns).T
+        cells = np.zeros(grid.attributes * grid.columns)
+        cells[slice(None) if grid.pairs is None else grid.pairs] = weights
+        matrix = cells.reshape(-1, grid.columns).T
         return matrix[1:] - matrix[:1] if grid.columns == 2 else matrix
 
     @property

@@ -22,7 +22,8 @@ from loglinear.registry import UnknownNameError, from_json
 from loglinear.structures import Structure
 from loglinear.training.solve import Result
 
-Header, Arrays = dict[str, Any], dict[str, Array]
+Header = dict[str, Any]
+Arrays = dict[str, Array]
 _STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain"}
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
 

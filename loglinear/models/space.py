@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, dot
+from loglinear.engine.arrays import Array, dot, plain
 from loglinear.engine.blocks import EDGES, NODES, Block
 from loglinear.engine.jit import kernel
 from loglinear.engine.layout import Grid, Layout
@@ -142,7 +142,7 @@ class Space:
             raise ValueError(
                 f"template {template.label!r}: reweigh must return a finite value for each entry"
             )
-        return rows._replace(values=np.require(values, float, "CW"))
+        return rows._replace(values=plain(values, float))
 
     def _energy(self, family: int, features: Rows | Array, batch: Batch) -> float:
         """Σ s · ‖φ‖². A site's weight is shared among its joint rows."""

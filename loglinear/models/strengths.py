@@ -1,7 +1,8 @@
 """From the `l2` parameter to a strength for each weight."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,22 +11,12 @@ from loglinear.engine.arrays import Array
 from loglinear.features.extractor import BIAS
 from loglinear.models.settings import is_amount
 from loglinear.models.space import Space
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 
 
-def default_l2(objective: Objective, candidates: bool) -> float:
+def default_l2(objective: Objective) -> float:
     """min(1, mean ‖φ‖² / 10): a prior in proportion to the features' scale."""
-    energy, weight = objective.sum(_energy, candidates)
-    return min(1.0, float(f"{energy / weight / 10:.6g}")) if energy > 0 else 1.0
-
-
-def _energy(batches: Iterable[Batch], problem: Problem, candidates: bool) -> tuple[float, float]:
-    energy = weight = 0.0
-    for batch in batches:
-        energy += batch.energy
-        weight += (batch.weights * (1 if candidates else np.diff(batch.bounds))).sum()
-    return energy, weight
+    return min(1.0, float(f"{objective.mean_square / 10:.6g}")) or 1.0
 
 
 def template_of(name: str) -> str:
@@ -40,29 +31,40 @@ def free_weights(space: Space) -> int:
 
 def strengths(l2: Any, default: float, space: Space) -> Array:
     """l2ⱼ from a mapping of template names, or from a function of each feature's name and count."""
-    each, used, known = [], set(), {}
-    for family, (grid, names) in enumerate(
-        zip(space.problem.layout.grids, space.vocabularies, strict=True)
-    ):
-        if family == BIAS and free_weights(space):
-            values = [0.0] * len(names)
-        elif isinstance(l2, Mapping):
-            templates = [template_of(name) for name in names.names()]
-            keys = {template: _key(template, l2) for template in dict.fromkeys(templates)}
-            values = [l2.get(keys[template], default) for template in templates]
-            used |= set(keys.values())
-            known |= keys
-        else:
-            counts = np.array(space.counts.get(family, ())).tolist() or [space.total] * len(names)
-            values = [
-                _checked(l2(name, n), name) for name, n in zip(names.names(), counts, strict=False)
-            ]
-        each.append(np.repeat(np.array(values, float), np.diff(grid.starts)))
-    if isinstance(l2, Mapping) and (unused := [key for key in l2 if key not in used]):
-        raise ValueError(
-            f"l2 names no template of this model: {unused}; it has {list(known)!r:.300}"
-        )
+    names = [vocabulary.names() for vocabulary in space.vocabularies]
+    if free_weights(space):
+        names[BIAS] = []
+    values = (
+        _by_template(l2, default, names)
+        if isinstance(l2, Mapping)
+        else _by_feature(l2, space, names)
+    )
+    each = [
+        np.repeat(np.array(some, float), np.diff(grid.starts)) if some else np.zeros(grid.size)
+        for grid, some in zip(space.problem.layout.grids, values, strict=True)
+    ]
     return np.concatenate(each)
+
+
+def _by_template(
+    l2: Mapping[str, float], default: float, names: list[list[str]]
+) -> list[list[float]]:
+    templates = [list(map(template_of, some)) for some in names]
+    keys = {template: _key(template, l2) for template in dict.fromkeys(chain(*templates))}
+    if unused := [key for key in l2 if key not in keys.values()]:
+        raise ValueError(
+            f"l2 names no template of this model: {unused}; it has {list(keys)!r:.300}"
+        )
+    values = {template: default if key is None else l2[key] for template, key in keys.items()}
+    return [[values[template] for template in some] for some in templates]
+
+
+def _by_feature(l2: Any, space: Space, names: list[list[str]]) -> list[list[float]]:
+    values = []
+    for family, some in enumerate(names):
+        counts = space.counts.get(family, np.empty(0)).tolist() or [space.total] * len(some)
+        values.append([_checked(l2(name, n), name) for name, n in zip(some, counts, strict=True)])
+    return values
 
 
 def _key(template: str, l2: Mapping[str, float]) -> str | None:
