@@ -13,60 +13,68 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, DenseBlock, SparseBlock
+from loglinear.engine.jit import kernel
 from loglinear.engine.rows import ABSENT
 from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
-_SPARSE_HEAD, _DENSE_HEAD = 128, 1024
-_SAMPLES_PER_ATTRIBUTE = 24
-_POWER = 0.5
+_SPARSE_HEAD, _DENSE_HEAD, _HEAD_LABELS = 128, 1024, 256
+_SAMPLES_PER_ATTRIBUTE = 16
 
 
 class Curvature:
-    """Makes preconditioners for one objective and prior."""
+    """Makes preconditioners for one objective and prior.
+
+    `places` holds the head's weights, attributes × labels. It `covers` the problem if that is all.
+    """
 
     def __init__(self, objective: Objective, prior: Prior) -> None:
         self.objective, self.prior = objective, prior
-        layout = objective.problem.layout
-        # Grids with a weight for every label, where a row's mean changes no probability.
-        self.full = [
-            number
-            for number, grid in enumerate(layout.grids)
-            if grid.whole and grid.target == NODES and grid.size and not prior.l1
-        ]
+        layout, k = objective.problem.layout, objective.problem.labels
+        whole = [n for n, grid in enumerate(layout.grids) if grid.whole and grid.size]
+        whole = [n for n in whole if layout.grids[n].target == NODES and k > 1]
+        # Where each site takes one label, the mean of a row of weights changes no probability.
+        structure = objective.problem.structure
+        self.full = whole if (structure.enumerated or structure.partial) and not prior.l1 else []
         self.head: dict[int, Array] = {}
         self.rate = 0.0
-        if self.full:
-            sites, dense, *counts = objective.sum(_frequencies, self.full)
-            for number, count in zip(self.full, counts, strict=True):
-                common = np.flatnonzero(count >= sites / 20)
-                common = common[np.argsort(-count[common], kind="stable")]
-                self.head[number] = np.sort(common[: _DENSE_HEAD if dense else _SPARSE_HEAD])
-            self.rate = _SAMPLES_PER_ATTRIBUTE * (40 + sum(map(len, self.head.values()))) / sites
-        k = objective.problem.labels
-        places = [layout.starts[n] + head * k for n, head in self.head.items()]
+        if whole and k <= _HEAD_LABELS and not prior.l1:
+            sites, dense, *counts = objective.sum(_frequencies, whole)
+            for number, count in zip(whole, counts, strict=True):
+                limit = _DENSE_HEAD if dense else _SPARSE_HEAD
+                common = np.flatnonzero(count >= (0 if len(count) <= limit else sites / 20))
+                self.head[number] = np.sort(
+                    common[np.argsort(-count[common], kind="stable")[:limit]]
+                )
+            self.rate = _SAMPLES_PER_ATTRIBUTE * (50 + sum(map(len, self.head.values()))) / sites
+        places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
+        self.covers = self.places.size == layout.size
 
-    def at(self, w: Array, power: float = 1.0) -> "Preconditioner":
-        """The preconditioner at w. The diagonal is raised to `power`."""
-        diagonal, gram, labels = self.objective.sum(_statistics, w, self.head, self.rate)
-        return Preconditioner(self, diagonal, gram, labels, power)
+    def at(self, w: Array) -> "Preconditioner":
+        """The preconditioner at w."""
+        return Preconditioner(self, *self.objective.sum(_statistics, w, self.head, self.rate))
+
+    def centre(self, w: Array) -> Array:
+        """Remove the mean of each full row, in place: the same probabilities for less penalty."""
+        problem = self.objective.problem
+        for number in self.full:
+            _centre(problem.layout.split(w)[number].reshape(-1, problem.labels))
+        return w
 
 
 class Preconditioner:
     """Call it to apply the approximate inverse of the Hessian."""
 
-    def __init__(
-        self, curvature: Curvature, diagonal: Array, gram: Array, labels: Array, power: float
-    ) -> None:
+    def __init__(self, curvature: Curvature, diagonal: Array, gram: Array, labels: Array) -> None:
         self.curvature, places, l2 = curvature, curvature.places, curvature.prior.l2s
         self.diagonal = total = np.maximum(diagonal, 0) + l2
-        base = float(np.median(total[:: len(total) // 1000 + 1])) or 1.0
-        with np.errstate(divide="ignore", over="ignore"):
-            self.inverse = np.where(total > 1e-30, (base / total) ** power / base, 0).astype(
-                l2.dtype
-            )
+        # Among many sparse features, common ones are sums of rare ones, so some directions are far
+        # flatter than the diagonal says. Its square root is the best compromise there.
+        base = float(np.median(total[:: len(total) // 1000 + 1]))
+        scale = np.sqrt(total * base) if len(total) > 300 and base else total
+        self.inverse = np.divide(1, scale, np.zeros_like(l2), where=scale > 1e-30)
         if not len(places):
             return
         # A sample of rows can miss a rare column altogether.
@@ -75,11 +83,11 @@ class Preconditioner:
         # Find a basis in which G + L is the identity and the prior L is diagonal.
         strength = l2[places[:, 0]].astype(float)
         both = gram + np.diag(strength)
-        scale = 1 / np.sqrt(np.maximum(both.diagonal(), 1e-300))
-        values, basis = np.linalg.eigh(both * scale * scale[:, None])
-        basis *= np.where(both.diagonal() > 0, scale, 0)[:, None] / np.sqrt(
-            np.maximum(values, 1e-11)
+        unit = np.divide(
+            1, np.sqrt(both.diagonal()), np.zeros(len(both)), where=both.diagonal() > 0
         )
+        values, basis = np.linalg.eigh(both * unit * unit[:, None])
+        basis *= unit[:, None] / np.sqrt(np.maximum(values, 1e-11))
         share, rotation = np.linalg.eigh(basis.T * strength @ basis)
         share = share.clip(0, 1)[:, None]
         spread, self.labels = np.linalg.eigh(labels / max(labels.trace(), 1e-300))
@@ -87,28 +95,11 @@ class Preconditioner:
         self.factors = 1 / (np.maximum(spread, 1e-4 / len(spread)) * (1 - share) + share)
 
     def __call__(self, gradient: Array) -> Array:
-        curvature = self.curvature
-        result, places = gradient * self.inverse, curvature.places
+        result, places = gradient * self.inverse, self.curvature.places
         if len(places):
             rotated = self.attributes.T @ gradient[places] @ self.labels
             result[places] = self.attributes @ (rotated * self.factors) @ self.labels.T
-        parts = curvature.objective.problem.layout.split(result)
-        for number in curvature.full:
-            _centre(parts[number].reshape(-1, places.shape[1]))
-        return result  # type: ignore[no-any-return]
-
-
-def _centre(rows: Array) -> None:
-    rows -= (rows @ np.full(rows.shape[1], 1 / rows.shape[1], rows.dtype))[:, None]
-
-
-def centred(w: Array, curvature: Curvature) -> Array:
-    """w with the mean of each full row removed: the same probabilities, and no more penalty."""
-    w = w.copy()
-    for number in curvature.full:
-        part = curvature.objective.problem.layout.split(w)[number]
-        _centre(part.reshape(-1, curvature.places.shape[1]))
-    return w
+        return self.curvature.centre(result)
 
 
 def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -> tuple[Any, ...]:
@@ -128,28 +119,28 @@ def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -
 def _statistics(
     batches: Iterable[Batch], problem: Problem, w: Array, head: dict[int, Array], rate: float
 ) -> tuple[Array, Array, Array]:
+    """The diagonal, Σ φ² · s · p · (1 − p), and from a sample of the sites G and C."""
     layout, k, size = problem.layout, problem.labels, sum(map(len, head.values()))
     operands, counts = layout.spread(w), layout.blank(w.dtype)
     gram, labels = np.zeros((size, size)), np.zeros((k, k) if size else 0)
     for batch in batches:
         scores = problem.scores(batch, operands)
         problem.structure.marginals(scores, batch.weights)
-        weights = np.repeat(batch.weights, np.diff(batch.bounds)).astype(w.dtype)[:, None]
-        p = scores.nodes / np.maximum(weights, 1e-30)
-        mass = scores.nodes.sum(axis=0)
-        scores.nodes[:] *= 1 - p
+        p, doubt = np.empty_like(scores.nodes), np.empty(len(scores.nodes))
+        _variances(scores.nodes, batch.bounds, batch.weights, p, doubt)
         if len(scores.edges):  # an edge is about as uncertain as the label that it leads to
-            doubt = (scores.nodes.sum(axis=0) / np.maximum(mass, 1e-30))[:k]
-            scores.edges[:, : k * k] *= np.tile(doubt, k)
+            mass = np.maximum(np.repeat(batch.weights, np.diff(batch.bounds)) @ p, 1e-30)
+            scores.edges[:, : k * k] *= np.tile((scores.nodes.sum(axis=0) / mass)[:k], k)
         squared = [block.with_values(np.square(block.values())) for block in batch.blocks]
         problem.expect(replace(batch, blocks=squared), scores, counts)
         if size:
-            doubt = np.maximum(scores.nodes @ np.ones(p.shape[1], w.dtype), 0).astype(float)
             rows, shares = _sample(doubt, rate)
-            x = _head_columns(batch, problem, head, rows) * np.sqrt(shares)[:, None]
+            x, p = _head_columns(batch, head, rows), p[rows, :k].astype(float)
+            x *= np.sqrt(shares)[:, None]
             gram += x.T @ x
-            covariance = -(p * weights).T[:k] @ p[:, :k]
-            covariance[np.diag_indices(k)] = scores.nodes.sum(axis=0)[:k]
+            boost = shares / np.maximum(1 - np.vecdot(p, p), 1e-6)
+            covariance = -(p.T * boost) @ p
+            covariance[np.diag_indices(k)] += boost @ p
             labels += covariance
     return layout.collect(counts), gram, labels
 
@@ -158,25 +149,47 @@ def _sample(weights: Array, rate: float) -> tuple[Array, Array]:
     """Rows picked at even steps through their weights, each with the weight it stands for."""
     if rate >= 0.5 or not weights.any():
         return np.arange(len(weights)), weights
-    step = weights.sum() / np.ceil(rate * len(weights))
-    picks = np.diff(np.floor(np.cumsum(weights) / step + 0.5), prepend=0)
-    rows = np.flatnonzero(picks)
-    return rows, picks[rows] * step
+    totals, count = np.cumsum(weights), int(rate * len(weights)) + 1
+    step = totals[-1] / count
+    return np.searchsorted(totals, (np.arange(count) + 0.5) * step), np.full(count, step)
 
 
-def _head_columns(batch: Batch, problem: Problem, head: dict[int, Array], rows: Array) -> Array:
+def _head_columns(batch: Batch, head: dict[int, Array], rows: Array) -> Array:
     columns = {number: np.zeros((len(rows), len(ids))) for number, ids in head.items()}
     for block in batch.blocks:
-        if (number := block.operand - 1) not in head:
+        if not len(ids := head.get(block.operand - 1, ())):
             continue
+        out = columns[block.operand - 1]
         if isinstance(block, DenseBlock):
-            columns[number] += block.matrix[rows][:, head[number]]
-        elif isinstance(block, SparseBlock) and len(head[number]):
+            out += block.matrix[rows].take(ids, axis=1)
+        elif isinstance(block, SparseBlock):
             some = block.rows.take(rows)
-            places = np.minimum(np.searchsorted(head[number], some.ids), len(head[number]) - 1)
-            places = np.where(head[number][places] == some.ids, places, ABSENT).astype(np.uint32)
+            places = np.minimum(np.searchsorted(ids, some.ids), len(ids) - 1)
+            places = np.where(np.take(ids, places) == some.ids, places, ABSENT).astype(np.uint32)
             some = some._replace(ids=places).known()
-            columns[number][np.repeat(np.arange(len(rows)), some.sizes), some.ids] += (
-                some.full_values()
-            )
+            out[np.repeat(np.arange(len(rows)), some.sizes), some.ids] += some.full_values()
     return np.hstack(list(columns.values()))
+
+
+@kernel
+def _variances(nodes: Array, bounds: Array, weights: Array, p: Array, doubt: Array) -> None:
+    """From nodes = s · p: p itself, nodes ← s · p · (1 − p), and the sum of that at each site."""
+    for i in range(len(weights)):
+        inverse = 1 / weights[i] if weights[i] > 0 else 0.0
+        for site in range(bounds[i], bounds[i + 1]):
+            total = 0.0
+            for k in range(nodes.shape[1]):
+                p[site, k] = nodes[site, k] * inverse
+                nodes[site, k] *= max(1 - p[site, k], 0)
+                total += nodes[site, k]
+            doubt[site] = total
+
+
+@kernel
+def _centre(rows: Array) -> None:
+    for r in range(len(rows)):
+        mean = 0.0
+        for k in range(rows.shape[1]):
+            mean += rows[r, k] / rows.shape[1]
+        for k in range(rows.shape[1]):
+            rows[r, k] -= mean

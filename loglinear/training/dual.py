@@ -8,6 +8,7 @@ one α optimal given the rest and updates that example's rows of W. The duality 
 import functools
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,15 @@ from loglinear.engine.vectors import (
     total,
     zeros16,
 )
-from loglinear.training.gap import Iterate
+from loglinear.training.gap import Iterate, bias_reach
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 _NEVER = -60.0  # the logarithm of a probability too small to matter
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
-_RHO, _ROUNDS, _SHARE, _EXP, _FLOOR = 0.1, 2, 0.5, 0.5, 0.1
+_RECENTRINGS = 3  # of the bias, in each iteration
+_BIAS_SHARE = 0.02  # the bias moves as a feature would that had this share of ‖x‖²
+_SETTLED = 0.02  # a squared Newton step in log β below which the next would hardly matter
 
 
 def suits(objective: Objective, prior: Prior) -> bool:
@@ -60,6 +63,7 @@ class DualAscent:
     """Keeps its dual variables between calls, so that a path of priors starts warm."""
 
     def __init__(self, objective: Objective, threads: int, seed: int) -> None:
+        self.objective = objective
         batches, layout = objective.shards.in_memory() or [], objective.problem.layout
         number = max(n for n, grid in enumerate(layout.grids) if grid.size)
         blocks: Any = [[b for b in batch.blocks if b.operand == number + 1] for batch in batches]
@@ -84,6 +88,18 @@ class DualAscent:
         self.bias[: self.grid.columns] = 0
         self.residual = np.zeros(self.grid.columns)  # Σ s · (gold − α), which a free bias makes 0
 
+    def resume(self, prior: Prior, w: Array) -> None:
+        """Start from α = p(w), unless the dual objective is lower there than it is with no start."""
+        free, prior = prior.free, replace(prior, dtype=w.dtype)
+        loss, gradient = self.objective.evaluate(w)
+        value, slope = prior.apply(w, loss, gradient)
+        if dot(slope, slope) / (2 * prior.l2) > value:
+            return
+        self.table, self.bias[:free] = self.grid.spread(w[free:]), w[:free]
+        _believe(*self.rows, self.table, self.bias, self.logs, self._scratch())
+        self.table, self.l2 = self.grid.spread(gradient[free:] / -prior.l2), float(prior.l2)
+        self.residual[:free] = -gradient[:free]
+
     def __call__(self, prior: Prior) -> Iterator[Iterate]:
         """Iterates, each of about one pass of visits and one of scoring."""
         l2, k, weights = float(prior.l2), self.grid.columns, self.weights
@@ -91,8 +107,8 @@ class DualAscent:
             self.table *= self.l2 / l2
         self.l2 = l2
         # A free bias is a constraint on the dual: a proximal term, moved to each new bias, meets it.
-        reach = dot(self.norms, weights) / weights.sum() / l2
-        give = _RHO * max(reach, 1e-3) if prior.free else 0.0
+        reach = bias_reach(self.objective, l2)
+        give = _BIAS_SHARE * reach if prior.free else 0.0
         stiffness = weights * (self.norms / l2 + give)
         chances = (weights > 0).astype(float)
         gaps, losses = np.zeros((2, len(weights)))
@@ -107,13 +123,13 @@ class DualAscent:
             for some in slices:
                 _measure(*state, some, self._scratch(), gaps, losses)
 
-        rounds = 1
         while True:
-            for _ in range(rounds):
-                order = np.flatnonzero(self.random.random(len(chances)) < chances)
-                self.random.shuffle(order)
+            visits = (chances + self.random.random(len(chances))).astype(np.int64)
+            order = np.repeat(np.arange(len(visits)), visits)
+            self.random.shuffle(order)
+            for part in np.array_split(order, _RECENTRINGS if give else 1):
                 before = self.bias[:k].astype(float)
-                for some in _slices(order, steps):
+                for some in _slices(part, steps):
                     _visit(*state, some, self._scratch(), stiffness, 1 / l2, give)
                 if give:
                     self.residual += (self.bias[:k] - before) / give
@@ -124,11 +140,8 @@ class DualAscent:
                 gap += reach * float(self.residual @ self.residual) / 2
             value = float(losses.sum()) + l2 * dot(flat, flat) / 2
             yield Iterate(functools.partial(self._weights, prior.free), value, gap, not give)
-            need = np.maximum(gaps, 0) ** _EXP
-            chances = np.minimum(
-                1, need * (_SHARE / max(need[everyone].mean(), 1e-300)) + _FLOOR * _SHARE
-            ) * (weights > 0)
-            rounds = _ROUNDS
+            need = np.sqrt(np.maximum(gaps, 0))
+            chances = (need / max(need[everyone].mean(), 1e-300) + 0.1) * (weights > 0)
 
     def _scratch(self) -> Array:
         return np.zeros((4, len(self.bias)), self.bias.dtype)
@@ -161,6 +174,17 @@ def _log_probabilities(
         mass += exp(load(out, k, zero) - shift)
     for k in range(0, width, LANES):
         store(out, k, load(out, k, zero) - shift - math.log(total(mass)))
+
+
+@kernel
+def _believe(
+    indptr: Array, ids: Array, values: Array, table: Array, bias: Array, logs: Array, scratch: Array
+) -> None:
+    """α ← p."""
+    for i in range(len(logs)):
+        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
+        for k in range(len(bias)):
+            logs[i, k] = max(scratch[0, k], _NEVER)
 
 
 @kernel
@@ -248,7 +272,7 @@ def _visit(
                     mass + beta,
                     maximum(unrest, step * step * minimum(1, q * beta + beta)),
                 )
-            if largest(unrest) < _UNREST:
+            if largest(unrest) < _SETTLED:
                 break
         norm = total(mass)
         for k in range(0, width, LANES):
@@ -258,6 +282,3 @@ def _visit(
             store(bias, k, load(bias, k, zero) + change * give)
             store(scratch, k, change * variance)
         expect_row(ids, values, indptr[i], indptr[i + 1], table, scratch, 0)
-
-
-_UNREST = 0.02

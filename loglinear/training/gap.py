@@ -7,6 +7,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.jit import kernel
+from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 
@@ -25,22 +26,38 @@ class Iterate(NamedTuple):
         return float(self.gap / self.objective) if self.objective > 0 else 0.0
 
 
+def bias_reach(objective: Objective, l2: float) -> float:
+    """A free bias whose gradient is r can lower the optimum by about reach · ‖r‖² / 2.
+
+    To cancel r, the dual variables must shift by r in all, which moves w by about x̄ · r / l2; and
+    ‖x̄‖² is at most the mean ‖x‖².
+    """
+    return objective.mean_square / l2 + 1
+
+
 class Gap:
     """Follows a gradient-based solver."""
 
-    def __init__(self, prior: Prior, convex: bool) -> None:
-        self.prior, self.bound = prior, convex and prior.strongly_convex
+    def __init__(self, objective: Objective, prior: Prior, convex: bool) -> None:
+        self.prior, self.dual = prior, convex and prior.weakest > 0
+        self.bound = self.dual and not prior.free
+        self._reach = bias_reach(objective, prior.weakest) if self.dual and prior.free else 0.0
         self._values: list[float] = []
         self._slope: Array | None = None
         self._intercept, self._lower = 0.0, -np.inf
 
-    def iterate(self, w: Array, value: float, loss: float, gradient: Array) -> Iterate:
-        """Take in the objective at w, with the loss and its gradient."""
+    def iterate(
+        self, w: Array, value: float, loss: float, gradient: Array, estimate: float | None = None
+    ) -> Iterate:
+        """Take in the objective at w, the loss and its gradient, and any `estimate` of the gap that
+        is better than the run of objectives gives."""
         self._values.append(value)
-        gap = value - self._lower_bound(w, loss, gradient) if self.bound else self.estimate()
+        gap = value - self._lower_bound(w, loss, gradient) if self.dual else np.inf
+        if not self.bound:
+            gap = min(gap, self._extrapolated() if estimate is None else estimate)
         return Iterate(lambda: w, value, max(gap, 0.0), self.bound)
 
-    def estimate(self) -> float:
+    def _extrapolated(self) -> float:
         """What is left, if progress goes on shrinking as it did over the last two sixths of the run.
 
         Never less than the progress of the last sixth itself.
@@ -61,14 +78,23 @@ class Gap:
 
         The newest tangent alone gives ‖g‖² / (2 · l2). Mixing it into the best so far is tighter.
         """
-        intercept, l2, l1 = loss - dot(gradient, w), self.prior.l2s, self.prior.l1
+        free, l1 = self.prior.free, self.prior.l1
+        intercept, l2 = loss - dot(gradient, w), self.prior.l2s[free:]
         if self._slope is None:
             self._slope, share = gradient.copy(), 1.0
         else:
-            rise, bend = _derivatives(self._slope, gradient, l2, l1)
+            rise, bend = _derivatives(self._slope[free:], gradient[free:], l2, l1)
+            if free:
+                step = gradient[:free] - self._slope[:free]
+                rise += self._reach * dot(step, self._slope[:free]) - dot(step, w[:free])
+                bend += self._reach * dot(step, step)
             share = min(1.0, max(0.0, (intercept - self._intercept - rise) / max(bend, 1e-300)))
         self._intercept += share * (intercept - self._intercept)
-        lower = self._intercept - _mix(self._slope, gradient, share, l2, l1)
+        lower = self._intercept - _mix(self._slope[free:], gradient[free:], share, l2, l1)
+        if free:
+            slope = self._slope[:free]
+            slope += share * (gradient[:free] - slope)
+            return lower + dot(slope, w[:free]) - self._reach * dot(slope, slope) / 2
         self._lower = max(self._lower, lower)
         return self._lower
 

@@ -7,28 +7,26 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, add_scaled, dot
 from loglinear.engine.jit import kernel
-from loglinear.training.curvature import Curvature, centred
+from loglinear.training.curvature import Curvature
 from loglinear.training.gap import Gap, Iterate
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 _MEMORY = 8
-_POWER = 0.5
-_REFRESH = 2.0
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
 def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> Iterator[Iterate]:
     """Iterates from w, until rounding error stops all progress."""
-    curvature, gap = Curvature(objective, prior), Gap(prior, convex)
-    w = centred(w, curvature)
+    curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex)
+    w = curvature.centre(w.copy())
     loss, raw = objective.evaluate(w)
     value, gradient = prior.apply(w, loss, raw)
     history: History = deque(maxlen=_MEMORY)
     steps, refresh, scale = 0, 0.0, 1.0
     while True:
         if steps >= refresh:
-            precondition, refresh = curvature.at(w, _POWER), max(steps * _REFRESH, 4)
+            precondition, refresh = curvature.at(w), max(2 * steps, 4)
             if history:
                 scale = _scale(history, precondition)
         steepest = gradient

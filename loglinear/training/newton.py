@@ -5,54 +5,57 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from loglinear.engine.arrays import Array, add_scaled, dot
-from loglinear.training.curvature import Curvature, centred
+from loglinear.training.curvature import Curvature
 from loglinear.training.gap import Gap, Iterate
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
-_POWER = 0.5
-_FORCING = 0.3
+_FORCING, _DAMPING = 0.3, 1e-13
 
 
 def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> Iterator[Iterate]:
     """Iterates from w, until rounding error stops all progress."""
-    curvature, gap = Curvature(objective, prior), Gap(prior, convex)
-    w = centred(w, curvature)
+    curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex)
+    w = curvature.centre(w.copy())
     value, gradient = prior.apply(w, *objective.evaluate(w))
-    noise, decrement, first = np.finfo(w.dtype).eps, value, None
+    decrement, first, wide = value, None, w.dtype == np.float64
     loose = prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
     while True:
-        precondition, hessian = curvature.at(w, _POWER), objective.hessian(w)
-        first = precondition.diagonal if first is None else first
+        precondition = curvature.at(w)
+        if first is None:  # the diagonal at w = 0, as the scale of each weight
+            first = (curvature.at(0 * w) if len(loose) and w.any() else precondition).diagonal
         forcing = min(_FORCING, max(1e-4, (decrement / max(value, 1e-300)) ** 0.25))
-        direction = _solve(hessian, prior.l2s, gradient, precondition, forcing)
+        # The damping keeps rounding error from being magnified where the Hessian is singular.
+        damped = prior.l2s + first * _DAMPING
+        direction = _solve(objective.hessian(w), damped, gradient, precondition, forcing)
         previous, decrement = decrement, max(0.0, -dot(gradient, direction) / 2)
         # Below rounding error the objective cannot judge a step, but the decrement still can.
-        unseen, length = decrement <= 16 * noise * value, min(1.0, value / max(decrement, 1e-300))
+        noise = float(np.finfo(w.dtype).eps) * (16 * value + wide * objective.weight)
+        unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
         for _ in range(40):
             trial = w + w.dtype.type(length) * direction
             loss, raw = objective.evaluate(trial)
             new_value, new_gradient = prior.apply(trial, loss, raw)
-            if new_value <= value + (1e3 * noise * value if unseen else -2e-4 * length * decrement):
+            if new_value <= value + (100 * noise if unseen else -2e-4 * length * decrement):
                 break
             length /= 3
         else:
-            if w.dtype == np.float64:
+            if wide:
                 yield Iterate(w.copy, value, decrement)
             return
         w, value, gradient = trial, new_value, new_gradient
-        iterate = gap.iterate(w, value, loss, raw)
-        if not iterate.bound or (unseen and w.dtype == np.float64 and iterate.relative_gap > 1e-9):
-            # The decrement was the gap before this step, but for the solve's being inexact.
-            estimate = 3 * decrement if length == 1 else np.inf
-            # A long step that gains nothing runs along a ridge with no end.
-            stride = np.max((direction**2 * first)[loose], initial=0)
-            diverging = bool(stride > max(0.01, 1e3 * decrement))
-            iterate = iterate._replace(gap=estimate, bound=False, diverging=diverging)
-        yield iterate
-        if iterate.diverging and decrement < 1e-9 * value:
+        # An inexact solve understates the gap, by little only if the preconditioner is good.
+        estimate = 3 * decrement if curvature.covers else 3 * max(decrement, previous)
+        trusted = length == 1 and (curvature.covers or not gap.dual)
+        iterate = gap.iterate(w, value, loss, raw, estimate if trusted else np.inf)
+        if wide and unseen and iterate.relative_gap > 1e-9:
+            iterate = iterate._replace(gap=3 * decrement, bound=False)
+        # A long step that gains nothing runs along a ridge with no end.
+        stride = np.max(direction[loose] ** 2 * first[loose], initial=0)
+        yield iterate._replace(diverging=(diverging := bool(stride > max(0.01, 1e3 * decrement))))
+        if diverging and decrement < 1e-8 * value:
             return
-        if unseen and (decrement > previous / 2 or decrement <= 1e-3 * noise * value):
+        if unseen and (decrement > previous / 2 or decrement <= 1e-4 * noise):
             return
 
 

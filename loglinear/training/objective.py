@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,20 @@ class Objective:
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         """Add up `function(batches, problem, *args)` over the shards."""
         return self.shards.sum(function, self._shared, *args)
+
+    @cached_property
+    def _totals(self) -> tuple[float, float]:
+        return self.sum(_totals)
+
+    @property
+    def weight(self) -> float:
+        """The total weight of the decisions: of a classifier's examples, or else of the sites."""
+        return self._totals[1]
+
+    @property
+    def mean_square(self) -> float:
+        """The mean ‖φ‖² of a decision."""
+        return self._totals[0] / self.weight if self.weight else 0.0
 
     def evaluate(self, w: Array) -> tuple[float, Array]:
         """The loss and its gradient, which is expected minus observed counts."""
@@ -64,6 +79,14 @@ class Objective:
         places[kept] = np.arange(problem.layout.size)
         shards = self.shards.map(_converted, self._shared, problem, places, self.dtype)
         return Objective(problem, shards, self.dtype)
+
+
+def _totals(batches: Batches, problem: Problem) -> tuple[float, float]:
+    energy = weight = 0.0
+    for batch in batches:
+        sites = 1 if problem.structure.enumerated else np.diff(batch.bounds)
+        energy, weight = energy + batch.energy, weight + float((batch.weights * sites).sum())
+    return energy, weight
 
 
 def _evaluate(batches: Batches, problem: Problem, w: Array) -> tuple[float, Array]:

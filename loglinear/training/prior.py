@@ -35,9 +35,10 @@ class Prior:
         return each
 
     @cached_property
-    def strongly_convex(self) -> bool:
-        """Whether every weight has a Gaussian prior."""
-        return self.free == 0 and bool(np.all(self.l2 > 0))
+    def weakest(self) -> float:
+        """The least l2ⱼ but for the free weights'."""
+        each = self.l2[self.free :] if isinstance(self.l2, np.ndarray) else self.l2
+        return float(np.min(each, initial=np.inf)) if self.free < self.size else 0.0
 
     @cached_property
     def absent(self) -> bool:

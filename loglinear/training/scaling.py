@@ -44,7 +44,7 @@ def iterative_scaling(
     levels = np.unique(found)
     if len(levels) > most:
         levels = np.linspace(levels[-1], levels[0], most)[::-1].copy()
-    observed, gap = objective.observed_counts(w), Gap(prior, convex=True)
+    observed, gap = objective.observed_counts(w), Gap(objective, prior, convex=True)
     _, expected = objective.sum(_expectations, w, levels)
     while True:
         w = w.copy()

@@ -1,6 +1,7 @@
 """Which solver runs, and when it stops."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -94,9 +95,11 @@ class Solver:
 
     def _iterates(self, prior: Prior, start: Array | None) -> Iterator[tuple[str, Iterate]]:
         """Solvers in turn, each going on from the last, for as long as there is a gap."""
-        objective, name, tol = self.objective, self._choice(prior, start is not None), self.tol
+        objective, name, tol = self.objective, self._choice(prior), self.tol
         zeros = functools.partial(np.zeros, objective.size, objective.dtype)
         last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
+        if name == "dual" and start is not None and not self._dual.l2:
+            self._dual.resume(prior, start.astype(objective.dtype))
 
         def run(name: str, tol: float) -> Iterator[tuple[str, Iterate]]:
             nonlocal last
@@ -107,10 +110,15 @@ class Solver:
 
         if self.polish and prior.l1:
             tol = min(tol, 1e-13)
-        yield from run(name, tol)
+        if not (self.polish and name == "newton"):
+            yield from run(name, tol)
         if name in ("iis", "gis"):
             return
-        if name == "dual" and last.relative_gap > tol:
+        if name == "dual" and last.relative_gap > 1:  # its weights may be worse than none
+            last = min(
+                last, Iterate(zeros, objective.loss(zeros()), math.inf), key=lambda i: i.objective
+            )
+        if (name == "dual" or self._gives_way(name, prior)) and last.relative_gap > tol:
             yield from run(name := "newton", tol)
         if last.relative_gap > tol and objective.dtype != np.float64:
             objective = objective.widened()
@@ -118,7 +126,7 @@ class Solver:
         if self.polish and not prior.l1 and not last.diverging:
             yield from run("newton", -1.0)
 
-    def _choice(self, prior: Prior, warm: bool) -> str:
+    def _choice(self, prior: Prior) -> str:
         suits = dual.suits(self.objective, prior)
         if self.name == "dual" and not suits:
             raise ValueError(
@@ -129,11 +137,18 @@ class Solver:
             raise ValueError("solver='newton' cannot take an L1 prior (l1 > 0): use solver='auto'")
         if self.name != "auto":
             return self.name
-        # Dual ascent can go on from its own variables, but not from weights.
-        if suits and not self.polish and (not warm or "_dual" in vars(self)):
-            return "dual"
-        exact = self.objective.problem.structure.enumerated  # its Hessian products are cheap
-        return "newton" if exact and not prior.l1 else "lbfgs"
+        if prior.l1 or not self.objective.problem.structure.enumerated:
+            return "lbfgs"
+        if self.polish or not prior.weakest:
+            return "newton"
+        # With few attributes the preconditioner is nearly the Hessian itself.
+        attributes = sum(grid.attributes for grid in self.objective.problem.layout.grids)
+        return "dual" if suits and attributes > 128 else "lbfgs"
+
+    def _gives_way(self, name: str, prior: Prior) -> bool:
+        """Whether a slow L-BFGS hands over to Newton, as it does where Hessian products are cheap."""
+        cheap = self.objective.problem.structure.enumerated and not prior.l1
+        return name == "lbfgs" and self.name == "auto" and cheap
 
     @functools.cached_property
     def _dual(self) -> dual.DualAscent:
@@ -143,13 +158,14 @@ class Solver:
         self, name: str, objective: Objective, prior: Prior, last: Iterate, tol: float
     ) -> Iterator[Iterate]:
         if name == "dual":
-            return _while_quick(self._dual(prior), tol, 150 if self.name == "auto" else 10_000)
+            return _while_quick(self._dual(prior), tol, 200 if self.name == "auto" else 10_000)
         prior, w = replace(prior, dtype=objective.dtype), last.weights().astype(objective.dtype)
         if name in ("iis", "gis"):
             return iterative_scaling(objective, prior, w, improved=name == "iis")
         if prior.l1:
             return working_set(objective, prior, w, self.convex, tol)
-        return (newton if name == "newton" else lbfgs)(objective, prior, w, self.convex)
+        iterates = (newton if name == "newton" else lbfgs)(objective, prior, w, self.convex)
+        return itertools.islice(iterates, 100 if self._gives_way(name, prior) else None)
 
 
 def _while_quick(iterates: Iterator[Iterate], tol: float, patience: int) -> Iterator[Iterate]:

@@ -21,7 +21,7 @@ def working_set(
     if objective.size <= _SMALLEST:
         yield from lbfgs(objective, prior, w, convex)
         return
-    rounds, inner, previous = Gap(prior, convex), np.inf, np.inf
+    rounds, inner, previous = Gap(objective, prior, convex), np.inf, np.inf
     last: Iterate | None = None
     budget = 8
     while True:
