@@ -37,7 +37,8 @@ class Grid:
         self.target, self.width, self.dense = target, width, dense
         self.size = attributes * columns if pairs is None else len(pairs)
         self.whole = pairs is None and (dense or 1 < columns <= width)
-        self.few = min(1 + width // 16, 32)  # single weights that cost as much as one table row
+        # As many single weights as cost one row of the table, in time or else in memory.
+        self.few = max(min(1 + width // 16, 32), width // 256)
 
     def all_pairs(self) -> Array:
         """`pairs`, written out."""

@@ -37,6 +37,8 @@ class Curvature:
         # Where each site takes one label, the mean of a row of weights changes no probability.
         structure = objective.problem.structure
         self.full = whole if (structure.enumerated or structure.partial) and not prior.l1 else []
+        if prior.free == layout.grids[0].columns > 1:  # the bias, with candidates or an L1 prior too
+            self.full = sorted({0, *self.full})
         self.head: dict[int, Array] = {}
         self.rate = 0.0
         if whole and k <= _HEAD_LABELS and not prior.l1:
@@ -58,9 +60,9 @@ class Curvature:
 
     def centre(self, w: Array) -> Array:
         """Remove the mean of each full row, in place: the same probabilities for less penalty."""
-        problem = self.objective.problem
+        layout = self.objective.problem.layout
         for number in self.full:
-            _centre(problem.layout.split(w)[number].reshape(-1, problem.labels))
+            _centre(layout.split(w)[number].reshape(-1, layout.grids[number].columns))
         return w
 
 
