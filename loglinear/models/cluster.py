@@ -1,8 +1,18 @@
-"""Dask collections as input."""
+"""Where the estimators meet Dask collections. Dask is imported only once one is given."""
 
+import functools
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
-F = TypeVar("F")
+from loglinear.models.encoder import Encoder
+from loglinear.models.model import Model
+from loglinear.models.partitions import naming, over_partitions
+from loglinear.models.settings import Settings
+from loglinear.training.shards import Shards
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def is_partitioned(X: Any) -> bool:
@@ -10,6 +20,49 @@ def is_partitioned(X: Any) -> bool:
     return hasattr(X, "__dask_graph__")
 
 
+def read(
+    settings: Settings, chunks: Callable[..., Any], data: tuple[Any, ...], old: Model | None
+) -> tuple[Encoder, Shards]:
+    """Encode the training data on the workers of the current `distributed.Client`."""
+    from loglinear.models import cluster_ingest
+
+    return cluster_ingest.read(settings, chunks, data, old)
+
+
 def per_partition(method: F) -> F:
-    """Let a prediction method map over a Dask collection."""
-    return method
+    """Let a prediction method take Dask collections, and give a lazy bag of its answers."""
+
+    @functools.wraps(method)
+    def mapped(self: Any, X: Any, *args: Any, **data: Any) -> Any:
+        if not is_partitioned(X):
+            return method(self, X, *args, **data)
+        import cloudpickle
+        import dask.bag
+        import distributed
+
+        from loglinear.models.shipping import for_workers, send_code
+
+        given: dict[str, Any] = {
+            name: data.pop(name) for name in ("candidates", "allowed") if name in data
+        }
+        with suppress(ValueError):  # without a cluster, Dask's local schedulers do the work
+            send_code(distributed.get_client(), self._model.space.encoder)
+        job = for_workers(self, self._model), method.__name__, args, data
+        shared = dask.delayed(pickle.loads)(cloudpickle.dumps(job))
+        parts = over_partitions(_held, {"X": X, **given})
+        return dask.bag.from_delayed([dask.delayed(_predict)(shared, part) for part in parts])
+
+    return mapped  # type: ignore[return-value]
+
+
+def _held(number: int, **data: Any) -> tuple[int, dict[str, Any]]:
+    """A generator cannot travel to the worker that has the model."""
+    return number, {k: list(v) if isinstance(v, Iterator) else v for k, v in data.items()}
+
+
+def _predict(job: tuple[Any, ...], part: tuple[int, dict[str, Any]]) -> list[Any]:
+    (estimator, method, args, plain), (number, data) = job, part
+    data = dict(data)
+    with naming(number):
+        answers = getattr(estimator, method)(data.pop("X"), *args, **plain, **data)
+    return answers.tolist() if getattr(answers, "ndim", None) == 1 else list(answers)

@@ -37,7 +37,7 @@ def names_of(encoder: Encoder) -> dict[int, Names]:
 
 
 def ingest(encoder: Encoder, chunks: Iterator[Chunk], threads: int) -> Iterator[Encoded]:
-    """The chunks, encoded. Workers give the ids that one process would, as results merge in order."""
+    """The chunks, encoded. Workers' results merge in order, so the ids are a serial run's."""
     # Only a fork can hand any template to a worker without running the user's script again.
     may_fork = (
         threads > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
@@ -120,7 +120,7 @@ class _Worker:
             ) from None
         if isinstance(result, BaseException):
             raise result
-        return result  # type: ignore[no-any-return]
+        return result
 
     def stop(self) -> None:
         self.process.kill()
