@@ -70,7 +70,8 @@ def top_weights(model: LogLinear, top: int = 10) -> "Figure":
     if len(kept) < len(by_label):
         figure.suptitle(f"The {len(kept)} of {len(by_label):,} labels with the highest weights")
     for n, (title, ranking) in enumerate(panels):
-        axes = figure.add_subplot(rows, columns, n + 1)
+        scale = figure.axes[0] if 0 < n < len(kept) else None  # the labels share one
+        axes = figure.add_subplot(rows, columns, n + 1, sharex=scale)
         weights = [weight for _, weight in ranking]
         axes.barh(range(len(weights)), weights, color=[_BLUE if w > 0 else _RED for w in weights])
         axes.set_yticks(range(len(weights)), [shown(key[0], 26) for key, _ in ranking], **_LITERAL)
@@ -88,10 +89,10 @@ def transitions(model: LogLinear) -> "Figure":
     layout, k = space.problem.layout, len(space.classes)
     if not layout.grids[TRANSITION].size:
         raise ValueError("this model has no transitions to plot: a CRF has them")
-    weights = np.full(k * k, np.nan)
-    weights[layout.grids[TRANSITION].all_pairs()] = layout.split(model._model.weights)[TRANSITION]
-    weights, limit = weights.reshape(k, k), np.nanmax(np.abs(weights)) or 1
-    numbers = {cell: f"{w:.1f}" for cell, w in np.ndenumerate(weights) if not np.isnan(w)}
+    weights, given = np.full((k, k), np.nan), layout.split(model._model.weights)[TRANSITION]
+    weights.flat[layout.grids[TRANSITION].all_pairs()] = given
+    limit = float(np.abs(given).max()) or 1
+    numbers = {cell: f"{w:z.1f}" for cell, w in np.ndenumerate(weights) if not np.isnan(w)}
     titles = "from", "to", "weight"
     return _heat_map(weights, space.classes, numbers, titles, "RdBu", (-limit, limit))
 

@@ -17,12 +17,13 @@ from loglinear.models.space import Space
 from loglinear.models.strengths import default_l2, free_weights, strengths
 from loglinear.models.weights import LABELS_IN_KEY, Key, keys_at
 from loglinear.training.batch import Batch
+from loglinear.training.gap import Iterate
 from loglinear.training.newton import newton
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 MOST_WEIGHTS = 2_000  # each costs two passes over the data
-_NEWTON_STEPS = 40
+_NEWTON_STEPS = 30
 _SATURATED = 1e-6  # of the curvature at w = 0: less means that probabilities have reached 0 or 1
 
 
@@ -101,7 +102,7 @@ def summarise(model: Model, objective: Objective, w: Array, l2: Any, reference: 
 
     def contrasts(rows: Array) -> Array:
         """Each row less that of its base; a base of −1 finds the row of zeros."""
-        return rows[places] - np.vstack([rows, np.zeros(rows.shape[1])])[bases[places]]  # type: ignore[no-any-return]
+        return rows[places] - np.vstack([rows, np.zeros(rows.shape[1])])[bases[places]]
 
     variances = np.sum(contrasts(curvature.sound) ** 2, axis=1)
     identified = variances > np.sum(contrasts(curvature.flat) ** 2, axis=1)
@@ -136,14 +137,14 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
             "the fit's l2 was a function, which is not saved: set the model's l2 to it"
         )
     if isinstance(l2, Mapping) or callable(l2):
-        l2 = strengths(l2, default_l2(objective, space.encoder.candidates), space)
+        l2 = strengths(l2, default_l2(objective), space)
     return Prior(l2, 0.0, free_weights(space), objective.size)
 
 
 def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
     """The optimum to full precision. Each step takes weights that have none closer to infinity."""
     value = prior.apply(w, *objective.evaluate(w))[0]
-    for iterate in islice(newton(objective, prior, w), _NEWTON_STEPS):
+    for iterate in islice(_newton_steps(objective, prior, w), _NEWTON_STEPS):
         if value - iterate.objective > 1e-3 * value + 0.01:
             raise ValueError(
                 "the weights are not the optimum on this data, so they have no standard errors: "
@@ -151,9 +152,17 @@ def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
                 "without l1"
             )
         w = iterate.weights()
-        if iterate.relative_gap < 1e-14:
-            break
     return w
+
+
+def _newton_steps(objective: Objective, prior: Prior, w: Array) -> Iterator[Iterate]:
+    """The solver gives up on weights that diverge, which may be before their curvature is gone."""
+    while True:
+        for iterate in newton(objective, prior, w):
+            yield iterate
+        if not iterate.diverging:
+            return
+        w = iterate.weights()
 
 
 def _estimate(weight: float, variance: float) -> Estimate:

@@ -1,13 +1,15 @@
 import itertools
 import math
+import runpy
 import tracemalloc
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from loglinear import CRF, MaxEnt, load
-from loglinear.features import joint_template
+from loglinear import CRF, LogLinear, MaxEnt, load
+from loglinear.features import Transitions, Words, joint_template
 
 RANDOM = np.random.default_rng(0)
 MATRIX, CLASSES = RANDOM.normal(size=(60, 4)), RANDOM.integers(3, size=60)
@@ -122,3 +124,32 @@ def test_nothing_of_the_models_size_is_allocated():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(model.weights_) / 2
+
+
+def test_joint_templates_and_conditioned_transitions_have_shares():
+    @joint_template("explained_case")
+    def case(word, tag):
+        yield "agrees", float(word.istitle() == (tag != "O"))
+
+    model = CRF([case, Transitions(Words())], pairs="all").fit(SENTENCES, TAGS)
+    (best, p), *others = model.predict_nbest(SENTENCES[:1], 27)[0]
+    rival, q = next(path for path in others if path[0][1] != best[1])
+    found = model.explain(SENTENCES[0], 1)
+    assert found.margin == pytest.approx(math.log(p / q))
+    assert found.shares == shares_by_definition(model, SENTENCES[0], best, rival)
+    assert {"explained_case:agrees", "transition*words:lee"} <= found.shares.keys()
+
+
+def test_another_structure_is_explained_at_its_sites():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/semi_markov.py"))
+    x, y = ["12", "Mill", "Road"], [(1, "number"), (2, "street")]
+    structure = example["SemiMarkov"](2)
+    model = LogLinear([example["segment"]], structure=structure).fit([x], [y])
+    names = [*model.classes_, None]
+    rivals = [[names[k] for k in some] for some in structure.labellings(6, 2) if some[3] != 1]
+    log_p = model.log_probability([x] * len(rivals), [structure.output(x, r) for r in rivals])
+    found = model.explain(x, 3)  # the two tokens from "Mill"
+    assert found.label == "street"
+    assert found.margin == pytest.approx(model.log_probability([x], [y])[0] - log_p.max())
+    with pytest.raises(ValueError, match="no label at position 1"):
+        model.explain(x, 1)

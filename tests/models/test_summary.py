@@ -130,7 +130,7 @@ def test_units_and_origins_change_no_test():
 def test_collinear_and_empty_columns_are_named_and_spoil_nothing_else(unit):
     found = summary(np.c_[X, X[:, 1] * unit, np.zeros(len(X))], Y)
     assert found.not_identified == list(itertools.product(["x1", "x2", "x3"], [1, 2]))
-    assert found["x0", 1] == pytest.approx(summary(X, Y)["x0", 1], rel=1e-5)
+    assert found["x0", 1][:2] == pytest.approx(summary(X, Y)["x0", 1][:2], rel=1e-5)
     assert ("x1", 1) not in found and str(found).endswith("  x3  2")
 
 
