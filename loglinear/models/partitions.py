@@ -10,6 +10,8 @@ from typing import Any
 
 from loglinear.features.sites import TemplateError
 
+Pick = Callable[[Any], Any] | None  # from a partition to one argument's share of it
+
 
 def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) -> list[Any]:
     """A delayed `function(number, **partitions)` for each partition of the arguments.
@@ -30,7 +32,7 @@ def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) 
                 "be a Dask bag, data frame or series, with matching partitions"
             )
         graph.update(collection.__dask_graph__())
-        keys[name], fields[name] = _unplucked(graph, collection.__dask_keys__())
+        keys[name], fields[name] = _origin(graph, collection.__dask_keys__())
     if len(set(map(len, keys.values()))) > 1:
         counts = ", ".join(f"{name} has {len(some)}" for name, some in keys.items())
         raise ValueError(
@@ -46,34 +48,38 @@ def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) 
     return Bag(graph, layer, len(sources[0])).to_delayed()
 
 
-def _unplucked(graph: Mapping[Any, Any], keys: list[Any]) -> tuple[tuple[Any, ...], Any]:
-    """For `bag.pluck(field)`, the keys of `bag` and the field; otherwise these keys and None.
+def _origin(graph: Mapping[Any, Any], keys: list[Any]) -> tuple[tuple[Any, ...], Pick]:
+    """The keys of the partitions that these are a field of, and how to take that field.
 
-    Left to Dask, each pluck would make a list of its own, and the first would use up a generator.
+    Left to Dask, `bag.pluck(n)` and `bag.map_partitions(itemgetter(n))` would be a task for each
+    field: the partition would be held between them, or the first would use up a generator.
     """
     from dask.bag.core import pluck
 
     parents = []
+    picks: list[Any] = []
     for key in keys:
         match graph.get(key):
             case (_, (function, int() | str() as field, parent)) if function is pluck:
-                parents.append(parent)
+                picks.append(functools.partial(map, operator.itemgetter(field)))
+            case object(func=operator.itemgetter() as pick, args=(object(key=parent),)):
+                picks.append(pick)
             case _:
                 return tuple(keys), None
-    return tuple(parents), field
+        parents.append(parent)
+    return tuple(parents), picks[0]  # the tasks of one bag all take the same field
 
 
 def _call(
-    function: Callable[..., Any], number: int, picks: Mapping[str, tuple[int, Any]], *parts: Any
+    function: Callable[..., Any], number: int, picks: Mapping[str, tuple[int, Pick]], *parts: Any
 ) -> Any:
     given = {}
     for source, part in enumerate(parts):
-        fields = {name: field for name, (used, field) in picks.items() if used == source}
-        copies = (
-            itertools.tee(part, len(fields)) if isinstance(part, Iterator) else [part] * len(fields)
-        )
-        for (name, field), copy in zip(fields.items(), copies, strict=True):
-            given[name] = copy if field is None else map(operator.itemgetter(field), copy)
+        uses = {name: pick for name, (used, pick) in picks.items() if used == source}
+        once = isinstance(part, Iterator)
+        copies = itertools.tee(part, len(uses)) if once else [part] * len(uses)
+        for (name, pick), copy in zip(uses.items(), copies, strict=True):
+            given[name] = copy if pick is None else pick(copy)
     with naming(number):
         return function(**given)
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from operator import itemgetter
 
 import dask
 import dask.bag as db
@@ -145,7 +146,8 @@ def test_data_frames_fit_and_predict(client, columns):
     assert model.predict(split[columns]).compute() == list(model.predict(frame[columns]))
 
 
-def test_plucked_generators_are_read_once_and_never_held(client, tmp_path):
+@pytest.mark.parametrize("plucked", [True, False])
+def test_generators_are_read_once_and_never_held(client, tmp_path, plucked):
     class Row(list):
         pass
 
@@ -158,9 +160,17 @@ def test_plucked_generators_are_read_once_and_never_held(client, tmp_path):
         with open(next(iter(paths)), "a") as log:
             print(most, file=log)
 
+    def unzipped(pairs):
+        first, second = itertools.tee(pairs)
+        return map(itemgetter(0), first), map(itemgetter(1), second)
+
     logs = [tmp_path / f"{n}.log" for n in range(3)]
     pairs = db.from_sequence(list(map(str, logs)), npartitions=3).map_partitions(read)
-    model = MaxEnt(tol=1e-2, l2=L2).fit(pairs.pluck(0), pairs.pluck(1))
+    X, y = pairs.pluck(0), pairs.pluck(1)
+    if not plucked:  # each partition is a pair of generators
+        both = pairs.map_partitions(unzipped)
+        X, y = (both.map_partitions(itemgetter(field)) for field in (0, 1))
+    model = MaxEnt(tol=1e-2, l2=L2).fit(X, y)
     assert len(model.feature_names_) == 8
     for log in logs:
         (most,) = log.read_text().split()
