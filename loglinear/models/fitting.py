@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from loglinear.models.memory import free_memory, parse_size
 from loglinear.models.model import Model, objective_on
 from loglinear.models.monitor import Monitor, counted
 from loglinear.models.settings import Settings
+from loglinear.models.space import Space
 from loglinear.models.strengths import default_l2, free_weights, strengths
 from loglinear.models.tagging import follows_scheme
+from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 from loglinear.training.search import search
 from loglinear.training.shards import Shards
@@ -74,53 +77,24 @@ def fit(
 ) -> Model:
     """`source` encodes the data, `wrap` makes an estimator of a model, and `select` may return
     which of the objective's weights to keep."""
-    threads = thread_count(settings.n_jobs)
     with serial_blas:
-        builder = Builder(settings, *source(), old and old.space)
-        space, census, layout = builder.space, builder.census, builder.space.problem.layout
-        work = census.entries * space.problem.labels
-        unpenalised = isinstance(settings.l2, int | float) and settings.l2 == 0
-        small = work <= 20_000 or (layout.size <= 300 and (work <= 1_000_000 or unpenalised))
-        narrow = not small and settings.tol >= 1e-6 and max(census.scales, default=1) <= 1e4
-        narrow = narrow and not unpenalised and settings.solver not in ("iis", "gis")
-        dtype = np.float32 if narrow else np.float64
-        objective = builder.objective(dtype, 12 if space.problem.structure.enumerated else 30)
-        start = None if old is None else builder.carried(old.weights)
-        well_formed = bool(census.bigrams.size) and follows_scheme(
-            list(builder.encoder.labels), census.bigrams
+        model, solver, start = _prepare(
+            settings, Builder(settings, *source(), old and old.space), old
         )
-        convex, lightest = not census.partial, min(census.lightest)
-        del builder, census  # and with them the encoded data
-        if (kept := select(objective)) is not None:
-            space, objective = space.keeping(kept), objective.keeping(kept)
+        if (kept := select(solver.objective)) is not None:
+            model.space, solver.objective = (
+                model.space.keeping(kept),
+                solver.objective.keeping(kept),
+            )
             start = None if start is None else start[kept]
-
-        l2: Any = settings.l2
-        if isinstance(l2, Mapping) or callable(l2):
-            default = default_l2(objective, space.encoder.candidates)
-            strength: Any = strengths(l2, default, space)
-            l2 = None if callable(l2) else dict(l2)
-        else:
-            chosen = l2 is None or l2 == "auto"
-            l2 = strength = default_l2(objective, space.encoder.candidates) if chosen else float(l2)
-        prior = Prior(strength, float(settings.l1), free_weights(space), objective.size)
-        solver = Solver(
-            objective,
-            settings.solver,
-            settings.tol,
-            settings.max_iter,
-            convex,
-            small,
-            lightest,
-            threads,
-            settings._seed(),
-        )
-        model = Model(space, np.empty(0), None, l2, bool(settings.l1), well_formed)  # type: ignore[arg-type]
+        prior, model.l2 = _prior(settings, model.space, solver.objective)
 
         def finished(weights: Array, result: Result) -> Model:
             return replace(model, weights=weights, result=result, cache={})
 
-        held = None if validation is None else objective_on(space, validation, threads, dtype)
+        held = None
+        if validation is not None:
+            held = objective_on(model.space, validation, solver.threads, solver.objective.dtype)
         monitor = Monitor(settings, held, lambda *state: wrap(finished(*state)))
         try:
             with monitor.bar:
@@ -131,3 +105,44 @@ def fit(
                 return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
         except KeyboardInterrupt as interrupt:
             raise FitInterrupted(monitor.so_far()) from interrupt
+
+
+def _prepare(
+    settings: Settings, builder: Builder, old: Model | None
+) -> tuple[Model, Solver, Array | None]:
+    """A model that lacks only its weights, the solver for them, and where it starts."""
+    space, census = builder.space, builder.census
+    problem, unpenalised = space.problem, isinstance(settings.l2, Real) and settings.l2 == 0
+    enumerated, work = problem.structure.enumerated, census.entries * problem.labels
+    # Full precision, where it costs next to nothing or the fit is a statistical estimate.
+    few = problem.layout.size <= 300 and enumerated
+    polish = work <= 20_000 or (few and (work <= 1_000_000 or unpenalised))
+    exacting = polish or unpenalised or settings.tol < 1e-6 or settings.solver in ("iis", "gis")
+    dtype = np.float64 if exacting or max(census.scales, default=1) > 1e4 else np.float32
+    solver = Solver(
+        builder.objective(dtype, 12 if enumerated else 30),
+        settings.solver,
+        settings.tol,
+        settings.max_iter,
+        convex=not census.partial,
+        polish=polish,
+        lightest=min(census.lightest),
+        threads=thread_count(settings.n_jobs),
+        seed=settings._seed(),
+    )
+    model = Model(space, np.empty(0), Result(np.nan, np.inf, 0, False, "not started"))
+    model.sparse = bool(settings.l1)
+    if problem.structure.linked:
+        model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
+    return model, solver, None if old is None else builder.carried(old.weights)
+
+
+def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prior, Any]:
+    """The prior, and what the model records of it."""
+    l2: Any = settings.l2
+    if isinstance(l2, Mapping) or callable(l2):
+        strength: Any = strengths(l2, default_l2(objective), space)
+        l2 = None if callable(l2) else dict(l2)
+    else:
+        l2 = strength = default_l2(objective) if l2 is None or l2 == "auto" else float(l2)
+    return Prior(strength, float(settings.l1), free_weights(space), objective.size), l2

@@ -37,7 +37,9 @@ class Curvature:
         # Where each site takes one label, the mean of a row of weights changes no probability.
         structure = objective.problem.structure
         self.full = whole if (structure.enumerated or structure.partial) and not prior.l1 else []
-        if prior.free == layout.grids[0].columns > 1:  # the bias, with candidates or an L1 prior too
+        if (
+            prior.free == layout.grids[0].columns > 1
+        ):  # the bias, with candidates or an L1 prior too
             self.full = sorted({0, *self.full})
         self.head: dict[int, Array] = {}
         self.rate = 0.0

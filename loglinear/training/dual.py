@@ -1,4 +1,4 @@
-"""Dual coordinate ascent, for a classifier on sparse features with one Gaussian prior.
+"""Dual coordinate ascent, for a classifier on sparse features with a Gaussian prior.
 
 Each example has a distribution α over the labels, and W = Σ s · x ⊗ (gold − α) / l2. A visit makes
 one α optimal given the rest and updates that example's rows of W. The duality gap is
@@ -54,15 +54,14 @@ def suits(objective: Objective, prior: Prior) -> bool:
         and [grid.size for grid in grids[:-1]] == [prior.free] * bool(prior.free)
         and prior.free < prior.size
         and not prior.l1
-        and not isinstance(prior.l2, np.ndarray)
-        and prior.l2 > 0
+        and prior.weakest > 0
     )
 
 
 class DualAscent:
     """Keeps its dual variables between calls, so that a path of priors starts warm."""
 
-    def __init__(self, objective: Objective, threads: int, seed: int) -> None:
+    def __init__(self, objective: Objective, prior: Prior, threads: int, seed: int) -> None:
         self.objective = objective
         batches, layout = objective.shards.in_memory() or [], objective.problem.layout
         number = max(n for n, grid in enumerate(layout.grids) if grid.size)
@@ -71,6 +70,14 @@ class DualAscent:
         if len(blocks[0]) > 1:
             self.rows = self.rows.merged()
         self.rows = self.rows._replace(values=self.rows.values.astype(objective.dtype, copy=False))
+        # An attribute with a stronger prior than the weakest is one with smaller values.
+        self.shrink = np.ones((1, 1), objective.dtype)
+        if isinstance(prior.l2, np.ndarray):
+            each = prior.l2[prior.free :: layout.grids[number].columns]
+            self.shrink = np.sqrt(prior.weakest / each).astype(objective.dtype)[:, None]
+            self.rows = self.rows._replace(
+                values=self.rows.full_values() * self.shrink[self.rows.ids, 0]
+            )
         self.gold = np.concatenate([batch.gold for batch in batches])
         self.weights = np.concatenate([batch.weights for batch in batches])
         self.sizes, self.norms = self.rows.sizes, self.rows.squared_norms()
@@ -93,16 +100,18 @@ class DualAscent:
         free, prior = prior.free, replace(prior, dtype=w.dtype)
         loss, gradient = self.objective.evaluate(w)
         value, slope = prior.apply(w, loss, gradient)
-        if dot(slope, slope) / (2 * prior.l2) > value:
+        if dot(slope, slope) / (2 * prior.weakest) > value:
             return
-        self.table, self.bias[:free] = self.grid.spread(w[free:]), w[:free]
+        self.table, self.bias[:free] = self.grid.spread(w[free:]) / self.shrink, w[:free]
         _believe(*self.rows, self.table, self.bias, self.logs, self._scratch())
-        self.table, self.l2 = self.grid.spread(gradient[free:] / -prior.l2), float(prior.l2)
+        self.l2 = prior.weakest
+        self.table = self.grid.spread(gradient[free:])
+        self.table *= self.shrink / -self.l2
         self.residual[:free] = -gradient[:free]
 
     def __call__(self, prior: Prior) -> Iterator[Iterate]:
         """Iterates, each of about one pass of visits and one of scoring."""
-        l2, k, weights = float(prior.l2), self.grid.columns, self.weights
+        l2, k, weights = prior.weakest, self.grid.columns, self.weights
         if self.l2:
             self.table *= self.l2 / l2
         self.l2 = l2
@@ -149,7 +158,8 @@ class DualAscent:
     def _weights(self, free: int) -> Array:
         w = np.empty(free + self.grid.size, self.table.dtype)
         w[:free] = self.bias[:free] - self.bias[: self.grid.columns].mean()
-        w[free:].reshape(-1, self.grid.columns)[:] = self.table[:, : self.grid.columns]
+        rows = w[free:].reshape(-1, self.grid.columns)
+        np.multiply(self.table[:, : self.grid.columns], self.shrink, rows)
         return w
 
 

@@ -35,6 +35,21 @@ def bias_reach(objective: Objective, l2: float) -> float:
     return objective.mean_square / l2 + 1
 
 
+def extrapolated(values: list[float]) -> float:
+    """What is left to gain, if progress goes on shrinking as over the last two sixths of a run.
+
+    Never less than the progress of the last sixth itself.
+    """
+    window = max(3, len(values) // 6)
+    if len(values) <= 2 * window:
+        return np.inf
+    first, middle, last = values[-2 * window - 1 :: window]
+    earlier, later = first - middle, middle - last
+    if later <= 0:
+        return 0.0
+    return later * max(1, 2 * later / (earlier - later)) if earlier > later else np.inf
+
+
 class Gap:
     """Follows a gradient-based solver."""
 
@@ -54,22 +69,8 @@ class Gap:
         self._values.append(value)
         gap = value - self._lower_bound(w, loss, gradient) if self.dual else np.inf
         if not self.bound:
-            gap = min(gap, self._extrapolated() if estimate is None else estimate)
+            gap = min(gap, extrapolated(self._values) if estimate is None else estimate)
         return Iterate(lambda: w, value, max(gap, 0.0), self.bound)
-
-    def _extrapolated(self) -> float:
-        """What is left, if progress goes on shrinking as it did over the last two sixths of the run.
-
-        Never less than the progress of the last sixth itself.
-        """
-        window = max(3, len(self._values) // 6)
-        if len(self._values) <= 2 * window:
-            return np.inf
-        first, middle, last = self._values[-2 * window - 1 :: window]
-        earlier, later = first - middle, middle - last
-        if later <= 0:
-            return 0.0
-        return later * max(1, 2 * later / (earlier - later)) if earlier > later else np.inf
 
     def _lower_bound(self, w: Array, loss: float, gradient: Array) -> float:
         """A duality gap. The loss lies above each tangent a + b·v, and so above any mix of them:

@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +65,7 @@ class Solver:
     lightest: float = 1.0
     threads: int = 1
     seed: int = 0
+    _dual: Any = field(default=None, init=False, repr=False)
 
     def solve(self, prior: Prior, start: Array | None, watch: Watcher) -> tuple[Array, Result]:
         """The weights reached from `start` (None: from nothing), and how it ended."""
@@ -98,8 +100,10 @@ class Solver:
         objective, name, tol = self.objective, self._choice(prior), self.tol
         zeros = functools.partial(np.zeros, objective.size, objective.dtype)
         last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
-        if name == "dual" and start is not None and not self._dual.l2:
-            self._dual.resume(prior, start.astype(objective.dtype))
+        if name == "dual" and self._dual is None:
+            self._dual = dual.DualAscent(objective, prior, self.threads, self.seed)
+            if start is not None:
+                self._dual.resume(prior, start.astype(objective.dtype))
 
         def run(name: str, tol: float) -> Iterator[tuple[str, Iterate]]:
             nonlocal last
@@ -131,7 +135,7 @@ class Solver:
         if self.name == "dual" and not suits:
             raise ValueError(
                 "solver='dual' needs a classifier on sparse input features in memory, with "
-                "pairs='all', one positive l2 and no l1: use solver='auto'"
+                "pairs='all', a positive l2 and no l1: use solver='auto'"
             )
         if self.name == "newton" and prior.l1:
             raise ValueError("solver='newton' cannot take an L1 prior (l1 > 0): use solver='auto'")
@@ -149,10 +153,6 @@ class Solver:
         """Whether a slow L-BFGS hands over to Newton, as it does where Hessian products are cheap."""
         cheap = self.objective.problem.structure.enumerated and not prior.l1
         return name == "lbfgs" and self.name == "auto" and cheap
-
-    @functools.cached_property
-    def _dual(self) -> dual.DualAscent:
-        return dual.DualAscent(self.objective, self.threads, self.seed)
 
     def _start(
         self, name: str, objective: Objective, prior: Prior, last: Iterate, tol: float

@@ -1,0 +1,164 @@
+"""Every solver reaches the optimum that an independent one finds, and reports its gap honestly."""
+
+import _thread
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+from loglinear import CRF, ConvergenceWarning, FitInterrupted, MaxEnt
+from loglinear.features import Word
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def value(model, X, y, l2, l1=0.0):
+    loss = -np.log(model.predict_proba(X)[np.arange(len(y)), y]).sum()
+    return loss + (l2 * model.coef_**2).sum() / 2 + l1 * np.abs(model.coef_).sum()
+
+
+@pytest.fixture(scope="module")
+def problem(documents):
+    counts, y = documents
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(600, 80)) + 0.3 * random.normal(size=(5, 80))[y]
+    matrices = {
+        "unit rows": (normalize(counts), 0.1),
+        "raw counts": (counts, 1.0),
+        "unscaled": (columns * 10 ** random.uniform(-2, 3, 80) + random.uniform(0, 500, 80), 1.0),
+    }
+
+    @functools.cache
+    def with_optimum(name, bias):
+        X, l2 = matrices[name]
+        solver = "newton-cholesky" if name == "unscaled" else "newton-cg"
+        peer = LogisticRegression(C=1 / l2, fit_intercept=bias, solver=solver, tol=1e-9)
+        # A free bias absorbs any shift of the columns, and the peer needs them centred.
+        easier = X - X.mean(axis=0) if name == "unscaled" and bias else X
+        return X, y, l2, value(peer.fit(easier, y), easier, y, l2)
+
+    return with_optimum
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("name", ["unit rows", "raw counts", "unscaled"])
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "newton"])
+def test_a_fit_ends_within_tol_of_the_optimum(problem, name, bias, solver):
+    X, y, l2, optimum = problem(name, bias)
+    model = MaxEnt(l2=l2, bias=bias, solver=solver).fit(X, y)
+    result, reached = model.result_, value(model, X, y, l2)
+    assert result.converged
+    assert result.objective == pytest.approx(reached, rel=1e-5)
+    assert -1e-7 < reached / optimum - 1 <= 1e-4
+    assert ("bound" in result.stop) == (not bias)
+    if not bias:
+        assert 1 - optimum / reached <= result.gap + 1e-6
+
+
+@pytest.mark.parametrize("solver", ["auto", "dual", "lbfgs", "newton"])
+def test_a_tight_tol_is_met(problem, solver):
+    X, y, l2, optimum = problem("unit rows", True)
+    model = MaxEnt(l2=l2, tol=1e-9, solver=solver).fit(X, y)
+    assert value(model, X, y, l2) == pytest.approx(optimum, rel=2e-9)
+
+
+def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem):
+    X, y, *_ = problem("unit rows", True)
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(y))
+    dual, newton = (
+        MaxEnt(l2=lambda _, count: 0.05 + count / 500, solver=solver).fit(X, y, weights)
+        for solver in ("dual", "newton")
+    )
+    assert dual.result_.solver == "dual"
+    assert dual.result_.objective == pytest.approx(newton.result_.objective, rel=1e-4)
+    assert_allclose(dual.predict_proba(X), newton.predict_proba(X), atol=0.03)
+
+
+def test_a_warm_start_needs_fewer_iterations(problem):
+    X, y, l2, optimum = problem("unit rows", True)
+    model = MaxEnt(l2=l2, warm_start=True).fit(X, y)
+    cold = model.result_.iterations
+    assert model.fit(X, y).result_.iterations < cold
+    assert value(model, X, y, l2) == pytest.approx(optimum, rel=1e-4)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("l2", [0.0, 0.1])
+def test_l1_reaches_the_optimum_with_exact_zeros(problem, l2, bias):
+    X, y, *_ = problem("unit rows", bias)
+    gold, size = np.eye(5)[y], 5 * X.shape[1]
+
+    def split_objective(v):  # w = plus − minus makes the problem smooth, with bounds
+        W = (v[:size] - v[size:-5]).reshape(-1, 5)
+        scores = X @ W + v[-5:]
+        log_z = np.logaddexp.reduce(scores, axis=1)
+        residuals = np.exp(scores - log_z[:, None]) - gold
+        slope = (X.T @ residuals + l2 * W).ravel()
+        total = log_z.sum() - (scores * gold).sum() + l2 * (W**2).sum() / 2 + 0.2 * v[:-5].sum()
+        return total, np.r_[0.2 + slope, 0.2 - slope, residuals.sum(axis=0) * bias]
+
+    bounds, start = [(0, None)] * (2 * size) + [(None, None)] * 5, np.zeros(2 * size + 5)
+    optimum = minimize(split_objective, start, jac=True, bounds=bounds, tol=1e-9).fun
+    model = MaxEnt(l1=0.2, l2=l2, bias=bias).fit(X, y)
+    assert value(model, X, y, l2, 0.2) == pytest.approx(optimum, rel=1e-4)
+    assert (model.coef_ == 0).mean() > 0.9
+
+
+@pytest.mark.parametrize(("l1", "l2"), [(0.0, 1.0), (0.1, 0.2), (0.3, 0.0)])
+def test_the_chain_stops_within_tol(sentences, l1, l2):
+    loose, tight = (
+        CRF([Word().at(-1, 0, 1)], l1=l1, l2=l2, pairs="all", tol=tol).fit(*sentences).result_
+        for tol in (1e-4, 1e-8)
+    )
+    assert -1e-6 < 1 - tight.objective / loose.objective <= (loose.gap + 1e-6 if l2 else 1e-4)
+    assert loose.gap <= 1e-4
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_same_seed_and_threads_give_the_same_bits(documents, sentences, threads):
+    for model, data in ((MaxEnt(n_jobs=threads), documents), (CRF(n_jobs=threads), sentences)):
+        assert_array_equal(model.fit(*data).coef_, model.fit(*data).coef_)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+def test_separable_data_without_a_prior_stops_and_says_so(documents, solver):
+    for X, y in (documents, ([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])):
+        with pytest.warns(ConvergenceWarning, match="separable"):
+            model = MaxEnt(l2=0, solver=solver).fit(X, y)
+        assert not model.result_.converged
+        assert model.score(X, y) == 1
+
+
+def test_partly_separable_data_says_so_despite_collinear_columns():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 2))
+    y = (X @ random.normal(size=(2, 3)) + random.gumbel(size=(500, 3))).argmax(axis=1)
+    X = np.c_[X * [1e6, 1e-6], 3 * X[:, 1], np.zeros(500)]
+    assert MaxEnt(l2=0).fit(X, y).result_.converged
+    with pytest.warns(ConvergenceWarning, match="part of the data is separable"):
+        MaxEnt(l2=0).fit(np.c_[X, (y == 2) & (np.cumsum(y == 2) <= 3)], y)
+
+
+def test_max_iter_is_reported(documents):
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        assert MaxEnt(max_iter=2).fit(*documents).result_.iterations == 2
+
+
+def test_ctrl_c_leaves_the_estimator_alone_and_hands_over_the_weights_so_far(sentences):
+    model = CRF(n_jobs=2, callback=lambda step: step.iteration == 5 and _thread.interrupt_main())
+    with pytest.raises(FitInterrupted) as caught:
+        model.fit(*sentences)
+    assert not hasattr(model, "weights_")
+    assert caught.value.model.result_.iterations == 5
+    assert caught.value.model.score(*sentences) > 0.5
+
+
+def test_a_solver_that_does_not_fit_is_refused(sentences, documents):
+    with pytest.raises(ValueError, match="dual"):
+        CRF(solver="dual").fit(*sentences)
+    with pytest.raises(ValueError, match="L1"):
+        MaxEnt(solver="newton", l1=1).fit(*documents)
