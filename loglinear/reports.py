@@ -60,16 +60,17 @@ def _overview(model: LogLinear) -> str:
     strength = f"{l2:g}" if isinstance(l2, float) else shown(l2, 200)
     if l2 is None or callable(l2):
         strength = "a function of each feature"
-    return "\n".join(
-        [
-            f"{type(model).__name__} over {answers}: "
-            f"{len(w):,} weights, {np.count_nonzero(w):,} not zero",
+    lines = [
+        f"{type(model).__name__} over {answers}: "
+        f"{len(w):,} weights, {np.count_nonzero(w):,} not zero"
+    ]
+    if result.iterations:  # an imported model records neither its prior nor its training
+        lines += [
             f"prior: l2 = {strength}, l1 = {shown(model.l1)}",
             f"training: {result.iterations:,} iterations of {shown(result.solver or 'a solver')}, "
             f"objective {result.objective:.7g}, gap {result.gap:.1e}",
-            f"ended: {shown(result.stop, 400)}",
         ]
-    )
+    return "\n".join([*lines, f"ended: {shown(result.stop, 400)}"])
 
 
 def _template_table(model: LogLinear, top: int) -> str:

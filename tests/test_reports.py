@@ -1,4 +1,5 @@
 import numpy as np
+import pycrfsuite
 import pytest
 
 from loglinear import CRF, MaxEnt, load, reports
@@ -94,3 +95,11 @@ def test_users_text_cannot_act_on_the_terminal():
     model = MaxEnt().fit(X, y)
     for text in (reports.describe(model), reports.counts_table(model, X, y)):
         assert r"\x1b[2J:a" in text and "\x1b" not in text and "\x07" not in text
+
+
+def test_an_imported_model_claims_no_prior_or_training(tmp_path):
+    trainer = pycrfsuite.Trainer(verbose=False)
+    trainer.append([["a"], ["b"]], ["X", "Y"])
+    trainer.train(str(tmp_path / "m.crfsuite"))
+    text = reports.describe(load(tmp_path / "m.crfsuite"))
+    assert "X → Y" in text and "prior:" not in text and "nan" not in text
