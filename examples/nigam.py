@@ -137,7 +137,7 @@ def accuracy_plot(outcomes):
         axes.axhline(outcome.prior, color="C1", linestyle=":", label="optimum with the prior")
         axes.axhline(outcome.naive_bayes, color="0.4", linestyle="--", label="naive Bayes")
         axes.set(xlabel="iteration", ylabel="test accuracy", xscale="log")
-    figure.legend(handles=axes.lines, loc="outside lower center", ncols=3, fontsize=8)
+    figure.legend(handles=axes.lines, loc="outside lower center", ncols=2, fontsize=8)
     return figure
 
 
