@@ -133,11 +133,11 @@ def test_joint_templates_and_conditioned_transitions_have_shares():
 
     model = CRF([case, Transitions(Words())], pairs="all").fit(SENTENCES, TAGS)
     (best, p), *others = model.predict_nbest(SENTENCES[:1], 27)[0]
-    rival, q = next(path for path in others if path[0][1] != best[1])
-    found = model.explain(SENTENCES[0], 1)
+    rival, q = next(path for path in others if path[0][2] != best[2])
+    found = model.explain(SENTENCES[0], 2)
     assert found.margin == pytest.approx(math.log(p / q))
     assert found.shares == shares_by_definition(model, SENTENCES[0], best, rival)
-    assert {"explained_case:agrees", "transition*words:lee"} <= found.shares.keys()
+    assert {"explained_case:agrees", "transition*words:ran"} <= found.shares.keys()
 
 
 def test_another_structure_is_explained_at_its_sites():
