@@ -3,10 +3,12 @@
     python benchmarks/scale.py [ROW ...] [--shrink FACTOR]
 
 Each case runs in a fresh process, after a small fit that loads the kernels. Memory is the peak
-resident size over what the process held before the fit, so this needs Linux.
+resident size over what the process held before the fit, without any processes that run
+templates. This needs Linux.
 """
 
 import argparse
+import ctypes
 import functools
 import itertools
 import multiprocessing
@@ -120,6 +122,7 @@ def on_one_machine(corpus, parts, iterations, **options):
         return timed_fit(corpus, X, y, iterations, **options)
 
     fit(1, 2, **options | {"hash_bits": 8})
+    ctypes.CDLL(None).malloc_trim(0)  # or the fit could hide in what the first one freed
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     before = resident("VmRSS")
     return fit(parts, iterations, **options) | {"peak": resident("VmHWM") - before}
@@ -135,6 +138,7 @@ def on_a_cluster(workers, parts, iterations):
         return timed_fit("tags", pairs.pluck(0), pairs.pluck(1), iterations)
 
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free port
     with LocalCluster(n_workers=workers, silence_logs=50, **options) as cluster, Client(cluster):
         fit(2, 2, 2)
         return fit(parts, 8, iterations)
@@ -166,42 +170,42 @@ def growth(row, corpus, parts):
         smaller[size] = each
 
 
-def spill(row, corpus, parts):
+def spill(row, corpus, size, parts):
     """Floor: the budget held, at most 3× slower. Target: 1.5×.
 
     Hashing keeps the model small, so that all of the fit's memory can be set against the budget.
     """
-    fit = functools.partial(fresh, on_one_machine, corpus, parts(20), hash_bits=12)
+    fit = functools.partial(fresh, on_one_machine, corpus, parts(size), hash_bits=12)
     budget = fit(2, weigh=True, solver="lbfgs")["data"] // 4
     cases = [("20 L-BFGS iterations", 20, "lbfgs")]
     if corpus == "text":  # in memory, the default solver is one that cannot work from a file
         cases.append(("to tol", None, "auto"))
     for name, iterations, solver in cases:
-        held, spilled = (fit(iterations, solver=solver, memory=size) for size in (None, budget))
-        show(row, f"20×, {name}, in memory ({held['solver']})", held)
+        held, spilled = (fit(iterations, solver=solver, memory=limit) for limit in (None, budget))
+        show(row, f"{size}×, {name}, in memory ({held['solver']})", held)
         verdict = (
             f"{spilled['total'] / held['total']:.2f}× the time in all, "
             f"{spilled['peak'] / budget:.2f} of the budget"
         )
-        case = f"20×, {name}, budget {budget / 2**20:.0f} MB ({spilled['solver']})"
+        case = f"{size}×, {name}, budget {budget / 2**20:.0f} MB ({spilled['solver']})"
         show(row, case, spilled, verdict)
 
 
 def workers(row, parts):
     """Floor: 1.4× faster. Target: 1.8×."""
-    one, two = (fresh(on_a_cluster, count, parts(10), 25) for count in (1, 2))
-    show(row, "10×, 25 iterations, one worker", one)
+    one, two = (fresh(on_a_cluster, count, parts(10), 20) for count in (1, 2))
+    show(row, "10×, 20 iterations, one worker", one)
     verdict = (
         f"{one['total'] / two['total']:.2f}× faster in all, {one['pass'] / two['pass']:.2f}× a pass"
     )
-    show(row, "10×, 25 iterations, two workers", two, verdict)
+    show(row, "10×, 20 iterations, two workers", two, verdict)
 
 
 ROWS = {
     "growth-text": functools.partial(growth, corpus="text"),
     "growth-tags": functools.partial(growth, corpus="tags"),
-    "spill-text": functools.partial(spill, corpus="text"),
-    "spill-tags": functools.partial(spill, corpus="tags"),
+    "spill-text": functools.partial(spill, corpus="text", size=10),
+    "spill-tags": functools.partial(spill, corpus="tags", size=15),
     "workers": workers,
 }
 

@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,12 +38,12 @@ class _Store:
         self.room, self.lock = budget, threading.Lock()
         self.file: Any = None
 
-    def put(self, item: Any, may_stay: bool = True) -> Any:
+    def put(self, item: Any) -> Any:
         buffers: list[pickle.PickleBuffer] = []
         skeleton = pickle.dumps(item, 5, buffer_callback=buffers.append)
         pieces = [memoryview(skeleton), *(buffer.raw() for buffer in buffers)]
         with self.lock:
-            if may_stay and (size := sum(map(len, pieces))) <= self.room:
+            if (size := sum(map(len, pieces))) <= self.room:
                 self.room -= size
                 return item
             try:
@@ -88,13 +88,11 @@ class SpillingShards:
 
     def map(self, function: Callable[..., Iterable[Any]], *args: Any) -> "SpillingShards":
         result = SpillingShards((), self.threads, self.budget)
-
-        def made(item: Any) -> Iterator[Any]:
+        if self.store.file is not None:
             # What is made of a spilled item may be a view of it, and would keep it mapped.
-            for new in function(self.store.get(item), *args):
-                yield result.store.put(new, may_stay=not isinstance(item, _Spilled))
-
-        result.held = self.held.map(made)
+            result.store.room = 0
+        put, get = result.store.put, self.store.get
+        result.held = self.held.map(lambda item: map(put, function(get(item), *args)))
         return result
 
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:

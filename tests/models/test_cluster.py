@@ -27,6 +27,7 @@ L2 = 10  # a strong prior needs few passes
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # any free port
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as c,
