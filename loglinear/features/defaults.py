@@ -36,11 +36,13 @@ def token_templates(columns: int = 1) -> list[FeatureTemplate]:
     templates = [
         Word(),
         lower.at(-2, -1, 0, 1, 2),
-        shape.at(-2, -1, 0, 1, 2),
+        shape.at(-1, 0, 1),
         *(Prefix(length) for length in (1, 2, 3, 4)),
         *(Suffix(length) for length in (1, 2, 4)),
         Suffix(3).at(-1, 0, 1),
         lower.at(-1, 1) * lower,
+        lower.at(-1, 1) * shape,
+        shape.at(-1) * shape * shape.at(1),
     ]
     for cell in map(Word, range(1, columns)):
         templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]

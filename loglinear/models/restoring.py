@@ -61,14 +61,11 @@ def _model(header: Header, arrays: Arrays) -> Model:
     for family, some in counts.items():
         _need(some.dtype == float and len(some) == len(encoder.vocabularies[family]), "its counts")
         _need(((some >= 0) & (some < math.inf)).all(), "its counts")
-    whole = Space(encoder, {}, counts, total)
-    pairs = {
-        family: some
-        for family, (grid, names) in enumerate(
-            zip(whole.problem.layout.grids, whole.vocabularies, strict=True)
-        )
-        if (some := _pairs(FAMILIES[family], grid, names.hashed, arrays)) is not None
-    }
+    whole, pairs = Space(encoder, {}, counts, total), {}
+    for family, grid in enumerate(whole.problem.layout.grids):
+        listed = _pairs(FAMILIES[family], grid, whole.vocabularies[family].hashed, arrays)
+        if listed is not None:
+            pairs[family] = listed
     space = Space(encoder, pairs, counts, total)
     _need(len(weights) == space.problem.layout.size, "the number of weights")
     _need(weights.dtype.kind == "f" and np.isfinite(weights).all(), "a weight")
