@@ -6,11 +6,9 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from loglinear import Parts
 from loglinear.cli import feed
 from loglinear.io import Schema, Source
 
@@ -68,9 +66,5 @@ def _width(source: Source, schema: Schema) -> int:
 
 
 def _read(sources: Sequence[Source], schema: Schema, labels: Sequence[Any]) -> tuple[Any, ...]:
-    pieces = list(feed.pieces(sources, schema, labels))
-    return (
-        Parts([piece.x for piece in pieces]),
-        list(chain.from_iterable(piece.y for piece in pieces)),
-        list(chain.from_iterable(piece.candidates or () for piece in pieces)),
-    )
+    X, y, extras = feed.streams(feed.pieces(sources, schema, labels), schema)
+    return X, y, extras.get("candidates")

@@ -20,7 +20,9 @@ def _template(node: ast.expr) -> FeatureTemplate:
         case ast.Name(name):
             return registry[name]()
         case ast.Call(ast.Name(name), given, named):
-            return registry[name](*map(_value, given), **{k.arg: _value(k.value) for k in named})
+            return registry[name](
+                *map(_value, given), **{str(k.arg): _value(k.value) for k in named}
+            )
         case ast.Call(ast.Attribute(template, "at"), offsets, []):
             return _template(template).at(*map(ast.literal_eval, offsets))
         case ast.BinOp(left, ast.Mult(), right):

@@ -58,7 +58,7 @@ def _ranked(logs: Any, names: list[str], n: int) -> list[str]:
     return [line % tuple(row) for row in cells.reshape(len(best), -1).tolist()]
 
 
-def _tagged(model: Any, piece: feed.Piece, shown: dict[Any, str], args: Namespace) -> Iterator[str]:
+def _tagged(model: Any, piece: feed.Piece, shown: dict[Any, str], args: Namespace) -> Iterable[str]:
     if args.top:
         for original, best in zip(
             piece.originals, model.predict_nbest(piece.x, args.top), strict=True

@@ -116,7 +116,9 @@ def _of_classifier(model: Any, source: Source, args: Namespace, labelled: bool) 
             return Schema("fields", numbers=tuple(names), **known)
         return Schema("matrix", width=model.n_features_in_, **known)
     records = [leaf for leaf in leaves if isinstance(leaf, Fields | Given)]
-    texts = dict.fromkeys(getattr(leaf, "field", None) for leaf in leaves if leaf not in records)
+    texts: dict[Any, Any] = dict.fromkeys(
+        getattr(leaf, "field", None) for leaf in leaves if leaf not in records
+    )
     if None in texts:
         return Schema("text", text=tuple(args.text), **known)
     if source.format not in ("csv", "tsv", "jsonl"):
