@@ -117,7 +117,7 @@ def _prepare(
     # Full precision, where it costs next to nothing or the fit is a statistical estimate.
     few = problem.layout.size <= 300 and enumerated
     polish = work <= 20_000 or (few and (work <= 1_000_000 or unpenalised))
-    exacting = polish or unpenalised or settings.tol < 1e-6 or settings.solver in ("iis", "gis")
+    exacting = polish or unpenalised or settings.tol < 1e-5 or settings.solver in ("iis", "gis")
     dtype = np.float64 if exacting or max(census.scales, default=1) > 1e4 else np.float32
     solver = Solver(
         builder.objective(dtype, 12 if enumerated else 30),

@@ -21,6 +21,7 @@ from loglinear.training.prior import Prior
 
 _SPARSE_HEAD, _DENSE_HEAD, _HEAD_LABELS = 128, 1024, 256
 _SAMPLES_PER_ATTRIBUTE = 16
+_STIFFEST = 15
 
 
 class Curvature:
@@ -34,6 +35,10 @@ class Curvature:
         layout, k = objective.problem.layout, objective.problem.labels
         whole = [n for n, grid in enumerate(layout.grids) if grid.whole and grid.size]
         whole = [n for n in whole if layout.grids[n].target == NODES and k > 1]
+        if any(
+            g.target == NODES and g.columns > 1 and not g.whole and g.size for g in layout.grids
+        ):
+            whole = []  # beside rows of some labels only, the head's inverse does more harm than good
         # Where each site takes one label, the mean of a row of weights changes no probability.
         structure = objective.problem.structure
         self.full = whole if (structure.enumerated or structure.partial) and not prior.l1 else []
@@ -55,6 +60,7 @@ class Curvature:
         places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
         self.covers = self.places.size == layout.size
+        self.magnitudes = None if self.covers or layout.size <= 300 else _magnitudes(objective)
 
     def at(self, w: Array) -> "Preconditioner":
         """The preconditioner at w."""
@@ -74,11 +80,15 @@ class Preconditioner:
     def __init__(self, curvature: Curvature, diagonal: Array, gram: Array, labels: Array) -> None:
         self.curvature, places, l2 = curvature, curvature.places, curvature.prior.l2s
         self.diagonal = total = np.maximum(diagonal, 0) + l2
+        self.inverse = np.divide(1, total, np.zeros_like(l2), where=total > 1e-30)
         # Among many sparse features, common ones are sums of rare ones, so some directions are far
-        # flatter than the diagonal says. Its square root is the best compromise there.
-        base = float(np.median(total[:: len(total) // 1000 + 1]))
-        scale = np.sqrt(total * base) if len(total) > 300 and base else total
-        self.inverse = np.divide(1, scale, np.zeros_like(l2), where=scale > 1e-30)
+        # flatter than the Hessian's diagonal says. Hence a floor under the inverse: being common
+        # makes a weight only so much stiffer than the typical one, though large values still do.
+        self.floor = None
+        if curvature.magnitudes is not None and (typical := _median(total)) > 0:
+            floor = l2.dtype.type(1 / (_STIFFEST * typical)) / curvature.magnitudes
+            self.inverse += floor
+            self.floor = np.broadcast_to(floor, l2.shape)[places]
         if not len(places):
             return
         # A sample of rows can miss a rare column altogether.
@@ -103,7 +113,44 @@ class Preconditioner:
         if len(places):
             rotated = self.attributes.T @ gradient[places] @ self.labels
             result[places] = self.attributes @ (rotated * self.factors) @ self.labels.T
+            if self.floor is not None:
+                result[places] += self.floor * gradient[places]
         return self.curvature.centre(result)
+
+
+def _median(values: Array) -> float:
+    return float(np.median(values[:: len(values) // 1000 + 1]))
+
+
+def _magnitudes(objective: Objective) -> Array:
+    """The mean square of each feature's values over that of the typical feature, but at least 1."""
+    if not objective.sum(_valued)[0]:
+        return np.ones(1, objective.dtype)
+    squares, counts = objective.sum(_moments, objective.dtype)
+    means = squares / np.maximum(counts, 1)
+    return np.maximum(means / (_median(means) or 1), 1)
+
+
+def _valued(batches: Iterable[Batch], problem: Problem) -> tuple[bool]:
+    return (any(block.values().size for batch in batches for block in batch.blocks),)
+
+
+def _moments(batches: Iterable[Batch], problem: Problem, dtype: Any) -> tuple[Array, ...]:
+    sums = {function: problem.layout.blank(dtype) for function in (np.square, _present)}
+    for batch in batches:
+        ones = problem.blank(batch, dtype)
+        ones.nodes[:] = ones.edges[:] = 1
+        for function, counts in sums.items():
+            problem.expect(_with_values(batch, function), ones, counts)
+    return tuple(map(problem.layout.collect, sums.values()))
+
+
+def _present(values: Array) -> Array:
+    return (values != 0).astype(values.dtype)
+
+
+def _with_values(batch: Batch, function: Any) -> Batch:
+    return replace(batch, blocks=[b.with_values(function(b.values())) for b in batch.blocks])
 
 
 def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -> tuple[Any, ...]:
@@ -135,8 +182,7 @@ def _statistics(
         if len(scores.edges):  # an edge is about as uncertain as the label that it leads to
             mass = np.maximum(np.repeat(batch.weights, np.diff(batch.bounds)) @ p, 1e-30)
             scores.edges[:, : k * k] *= np.tile((scores.nodes.sum(axis=0) / mass)[:k], k)
-        squared = [block.with_values(np.square(block.values())) for block in batch.blocks]
-        problem.expect(replace(batch, blocks=squared), scores, counts)
+        problem.expect(_with_values(batch, np.square), scores, counts)
         if size:
             rows, shares = _sample(doubt, rate)
             x, p = _head_columns(batch, head, rows), p[rows, :k].astype(float)

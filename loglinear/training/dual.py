@@ -6,94 +6,122 @@ one α optimal given the rest and updates that example's rows of W. The duality 
 """
 
 import functools
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, aligned_zeros, dot, round_up
+from loglinear.engine.arrays import Array, aligned_zeros, dot, offsets, ranges, round_up
 from loglinear.engine.blocks import SparseBlock
-from loglinear.engine.jit import inline, kernel
-from loglinear.engine.kernels import expect_row, score_row
-from loglinear.engine.rows import join, stack
+from loglinear.engine.rows import Rows, join, stack
 from loglinear.engine.threads import run_groups
-from loglinear.engine.vectors import (
-    LANES,
-    exp,
-    largest,
-    load,
-    maximum,
-    minimum,
-    prefetch,
-    store,
-    total,
-    zeros16,
-)
+from loglinear.training import dual_kernels
+from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Iterate, bias_reach
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
+from loglinear.training.spill import SpillingShards
 
-_NEVER = -60.0  # the logarithm of a probability too small to matter
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
 _RECENTRINGS = 3  # of the bias, in each iteration
 _BIAS_SHARE = 0.02  # the bias moves as a feature would that had this share of ‖x‖²
-_SETTLED = 0.02  # a squared Newton step in log β below which the next would hardly matter
 
 
 def suits(objective: Objective, prior: Prior) -> bool:
-    """Whether the problem has the form that this solver needs."""
-    batches, problem = objective.shards.in_memory(), objective.problem
+    """Whether the problem has the form that this solver needs, on this machine."""
+    problem, shards = objective.problem, objective.shards
     grids = [grid for grid in problem.layout.grids if grid.size]
-    return (
+    if not (
         problem.structure.enumerated
-        and batches is not None
-        and all(isinstance(block, SparseBlock) for batch in batches for block in batch.blocks)
+        and isinstance(shards, SpillingShards)
         and all(grid.whole for grid in grids)
         and [grid.size for grid in grids[:-1]] == [prior.free] * bool(prior.free)
-        and prior.free < prior.size
-        and not prior.l1
         and prior.weakest > 0
-    )
+        and not prior.l1
+    ):
+        return False
+    dense, sizes, _ = objective.sum(_survey)
+    return not dense and sum(sizes) * (4 * round_up(problem.labels) + 64) <= shards.budget
+
+
+def _survey(batches: Iterable[Batch], problem: Problem) -> tuple[int, list[int], int]:
+    """Blocks that are not sparse, the examples in each batch, and all entries."""
+    dense, sizes, entries = 0, [], 0
+    for batch in batches:
+        blocks = [block for block in batch.blocks if isinstance(block, SparseBlock)]
+        dense += len(batch.blocks) - len(blocks)
+        entries += sum(len(block.rows.ids) for block in blocks)
+        sizes.append(len(batch.weights))
+    return dense, sizes, entries
+
+
+class _Pool(NamedTuple):
+    """Batches joined, so that visits can go in random order. `examples` numbers them among all."""
+
+    examples: Array | slice
+    rows: Rows
+    gold: Array
+    weights: Array
+    norms: Array
 
 
 class DualAscent:
     """Keeps its dual variables between calls, so that a path of priors starts warm."""
 
     def __init__(self, objective: Objective, prior: Prior, threads: int, seed: int) -> None:
-        self.objective = objective
-        batches, layout = objective.shards.in_memory() or [], objective.problem.layout
-        number = max(n for n, grid in enumerate(layout.grids) if grid.size)
-        blocks: Any = [[b for b in batch.blocks if b.operand == number + 1] for batch in batches]
-        self.rows = stack([join([block.rows for block in some]) for some in blocks])
-        if len(blocks[0]) > 1:
-            self.rows = self.rows.merged()
-        self.rows = self.rows._replace(values=self.rows.values.astype(objective.dtype, copy=False))
+        assert isinstance(objective.shards, SpillingShards)
+        grids, dtype = objective.problem.layout.grids, objective.dtype
+        self.objective, self.shards, self.threads = objective, objective.shards, threads
+        self.number = max(n for n, grid in enumerate(grids) if grid.size)
+        self.grid, self.random = grids[self.number], np.random.default_rng(seed)
         # An attribute with a stronger prior than the weakest is one with smaller values.
-        self.shrink = np.ones((1, 1), objective.dtype)
+        self.shrink = np.ones((1, 1), dtype)
         if isinstance(prior.l2, np.ndarray):
-            each = prior.l2[prior.free :: layout.grids[number].columns]
-            self.shrink = np.sqrt(prior.weakest / each).astype(objective.dtype)[:, None]
-            self.rows = self.rows._replace(
-                values=self.rows.full_values() * self.shrink[self.rows.ids, 0]
-            )
-        self.gold = np.concatenate([batch.gold for batch in batches])
-        self.weights = np.concatenate([batch.weights for batch in batches])
-        self.sizes, self.norms = self.rows.sizes, self.rows.squared_norms()
-        self.grid, self.threads, self.random = (
-            layout.grids[number],
-            threads,
-            np.random.default_rng(seed),
-        )
-        self.table, self.l2 = self.grid.blank(objective.dtype), 0.0
-        width = round_up(self.grid.columns)
-        self.logs = aligned_zeros((len(self.gold), width), objective.dtype)  # log α
-        self.logs[:] = _NEVER
-        self.logs[np.arange(len(self.gold)), self.gold] = 0
-        self.bias = np.full(width, -1e30, objective.dtype)  # padding gets no probability
+            each = prior.l2[prior.free :: self.grid.columns]
+            self.shrink = np.sqrt(prior.weakest / each).astype(dtype)[:, None]
+        _, sizes, self.entries = objective.sum(_survey)
+        self.starts, self.whole = offsets(sizes), None
+        if self.shards.in_memory() is not None:
+            self.whole = self._pool(np.arange(len(sizes)))._replace(examples=slice(None))
+
+        self.table, self.l2 = self.grid.blank(dtype), 0.0
+        self.bias = np.full(round_up(self.grid.columns), -1e30, dtype)  # no probability for padding
         self.bias[: self.grid.columns] = 0
         self.residual = np.zeros(self.grid.columns)  # Σ s · (gold − α), which a free bias makes 0
+        self.logs = aligned_zeros((self.starts[-1], len(self.bias)), dtype)
+        self.logs[:], self.live = dual_kernels.NEVER, np.empty(len(self.logs), bool)
+        for pool in self._pools():
+            self.logs[np.arange(len(self.logs))[pool.examples], pool.gold] = 0
+            self.live[pool.examples] = pool.weights > 0
+
+    def _pool(self, numbers: Array) -> _Pool:
+        batches = [self.shards.item(number) for number in numbers]
+        parts = [
+            [b.rows for b in batch.blocks if isinstance(b, SparseBlock) and b.operand > self.number]
+            for batch in batches
+        ]
+        rows = stack([join(some) for some in parts])
+        rows = rows.merged() if len(parts[0]) > 1 else rows
+        values = (
+            rows.full_values() * self.shrink[rows.ids, 0] if len(self.shrink) > 1 else rows.values
+        )
+        rows = rows._replace(values=values.astype(self.objective.dtype, copy=False))
+        return _Pool(
+            ranges(self.starts[numbers], np.diff(self.starts)[numbers]),
+            rows,
+            np.concatenate([batch.gold for batch in batches]),
+            np.concatenate([batch.weights for batch in batches]),
+            rows.squared_norms(),
+        )
+
+    def _pools(self) -> Iterable[_Pool]:
+        """All the data at once or, if it is on disk, random batches as many as the budget holds."""
+        if self.whole is not None:
+            return [self.whole]
+        order = self.random.permutation(len(self.starts) - 1)
+        count = min(len(order), 1 + 24 * self.entries // self.shards.budget)
+        return map(self._pool, np.array_split(order, count))
 
     def resume(self, prior: Prior, w: Array) -> None:
         """Start from α = p(w), unless the dual objective is lower there than it is with no start."""
@@ -103,54 +131,70 @@ class DualAscent:
         if dot(slope, slope) / (2 * prior.weakest) > value:
             return
         self.table, self.bias[:free] = self.grid.spread(w[free:]) / self.shrink, w[:free]
-        _believe(*self.rows, self.table, self.bias, self.logs, self._scratch())
-        self.l2 = prior.weakest
-        self.table = self.grid.spread(gradient[free:])
+        for pool in self._pools():
+            logs = self.logs[pool.examples]
+            dual_kernels.believe(*pool.rows, self.table, self.bias, logs, self._scratch())
+            self.logs[pool.examples] = logs
+        self.table, self.l2 = self.grid.spread(gradient[free:]), prior.weakest
         self.table *= self.shrink / -self.l2
         self.residual[:free] = -gradient[:free]
 
     def __call__(self, prior: Prior) -> Iterator[Iterate]:
         """Iterates, each of about one pass of visits and one of scoring."""
-        l2, k, weights = prior.weakest, self.grid.columns, self.weights
         if self.l2:
-            self.table *= self.l2 / l2
-        self.l2 = l2
-        # A free bias is a constraint on the dual: a proximal term, moved to each new bias, meets it.
-        reach = bias_reach(self.objective, l2)
-        give = _BIAS_SHARE * reach if prior.free else 0.0
-        stiffness = weights * (self.norms / l2 + give)
-        chances = (weights > 0).astype(float)
-        gaps, losses = np.zeros((2, len(weights)))
-        steps = max(1, int(_WORK_AT_ONCE / ((self.sizes.mean() + 20) * self.grid.width)))
-        everyone = np.flatnonzero(weights)
-        shares = [_slices(part, steps) for part in np.array_split(everyone, self.threads)]
-        if self.sizes.sum() * self.grid.width < 1 << 20:
-            shares = [[everyone]]
-        state = *self.rows, self.table, self.bias, self.logs, self.gold, weights
+            self.table *= self.l2 / prior.weakest
+        self.l2 = prior.weakest
+        # A free bias constrains the dual. A proximal term, moved to each new bias, meets that.
+        reach = bias_reach(self.objective, self.l2) if prior.free else 0.0
+        chances, gaps = self.live.astype(float), np.zeros(len(self.logs))
+        while True:
+            for pool in self._pools():
+                self._visit(pool, chances[pool.examples], _BIAS_SHARE * reach)
+            loss = sum(self._measure(pool, gaps) for pool in self._pools())
+            value = loss + self.l2 * dot(flat := self.table.reshape(-1), flat) / 2
+            gap = max(0.0, gaps.sum()) + reach * dot(self.residual, self.residual) / 2
+            yield Iterate(functools.partial(self._weights, prior.free), value, gap, not prior.free)
+            need = np.sqrt(np.maximum(gaps, 0))
+            chances = (need / max(need[self.live].mean(), 1e-300) + 0.1) * self.live
+
+    def _visit(self, pool: _Pool, chances: Array, give: float) -> None:
+        """Visit each example `chances` times, on average. `give` is how far the bias yields."""
+        visits = (chances + self.random.random(len(chances))).astype(np.int64)
+        order, logs, k = (
+            np.repeat(np.arange(len(visits)), visits),
+            self.logs[pool.examples],
+            len(self.residual),
+        )
+        self.random.shuffle(order)
+        state = *pool.rows, self.table, self.bias, logs, pool.gold, pool.weights
+        stiffness = pool.weights * (pool.norms / self.l2 + give)
+        for part in np.array_split(order, _RECENTRINGS if give and self.whole else 1):
+            before = self.bias[:k].astype(float)
+            for some in self._slices(part):
+                dual_kernels.visit(*state, some, self._scratch(), stiffness, 1 / self.l2, give)
+            if give:
+                self.residual += (self.bias[:k] - before) / give
+                self.bias[:k] += give * self.residual
+        self.logs[pool.examples] = logs
+
+    def _measure(self, pool: _Pool, gaps: Array) -> float:
+        """Write each example's share of the gap, and return the loss."""
+        state = *pool.rows, self.table, self.bias, self.logs[pool.examples], pool.gold, pool.weights
+        found = np.zeros((2, len(pool.gold)))
 
         def measure(slices: Iterable[Array]) -> None:
             for some in slices:
-                _measure(*state, some, self._scratch(), gaps, losses)
+                dual_kernels.measure(*state, some, self._scratch(), *found)
 
-        while True:
-            visits = (chances + self.random.random(len(chances))).astype(np.int64)
-            order = np.repeat(np.arange(len(visits)), visits)
-            self.random.shuffle(order)
-            for part in np.array_split(order, _RECENTRINGS if give else 1):
-                before = self.bias[:k].astype(float)
-                for some in _slices(part, steps):
-                    _visit(*state, some, self._scratch(), stiffness, 1 / l2, give)
-                if give:
-                    self.residual += (self.bias[:k] - before) / give
-                    self.bias[:k] += give * self.residual
-            run_groups(measure, shares)
-            flat, gap = self.table.reshape(-1), max(0.0, float(gaps.sum()))
-            if give:
-                gap += reach * float(self.residual @ self.residual) / 2
-            value = float(losses.sum()) + l2 * dot(flat, flat) / 2
-            yield Iterate(functools.partial(self._weights, prior.free), value, gap, not give)
-            need = np.sqrt(np.maximum(gaps, 0))
-            chances = (need / max(need[everyone].mean(), 1e-300) + 0.1) * (weights > 0)
+        threads = self.threads if len(pool.rows.ids) * len(self.bias) > 1 << 20 else 1
+        parts = np.array_split(np.flatnonzero(pool.weights), threads)
+        run_groups(measure, [self._slices(part) for part in parts])
+        gaps[pool.examples] = found[0]
+        return float(found[1].sum())
+
+    def _slices(self, order: Array) -> list[Array]:
+        size = max(1, int(_WORK_AT_ONCE / ((self.entries / len(self.logs) + 20) * len(self.bias))))
+        return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _scratch(self) -> Array:
         return np.zeros((4, len(self.bias)), self.bias.dtype)
@@ -161,134 +205,3 @@ class DualAscent:
         rows = w[free:].reshape(-1, self.grid.columns)
         np.multiply(self.table[:, : self.grid.columns], self.shrink, rows)
         return w
-
-
-def _slices(order: Array, size: int) -> list[Array]:
-    return [order[start : start + size] for start in range(0, len(order), size)]
-
-
-@inline
-def _log_probabilities(
-    indptr: Array, ids: Array, values: Array, table: Array, bias: Array, i: int, out: Array
-) -> None:
-    """out[0] ← log p(· | xᵢ)."""
-    zero, width = zeros16(out), len(bias)
-    for k in range(0, width, LANES):
-        store(out, k, load(bias, k, zero))
-    score_row(ids, values, indptr[i], indptr[i + 1], table, out, 0)
-    top, mass = load(out, 0, zero), zero
-    for k in range(LANES, width, LANES):
-        top = maximum(top, load(out, k, zero))
-    shift = largest(top)
-    for k in range(0, width, LANES):
-        mass += exp(load(out, k, zero) - shift)
-    for k in range(0, width, LANES):
-        store(out, k, load(out, k, zero) - shift - math.log(total(mass)))
-
-
-@kernel
-def _believe(
-    indptr: Array, ids: Array, values: Array, table: Array, bias: Array, logs: Array, scratch: Array
-) -> None:
-    """α ← p."""
-    for i in range(len(logs)):
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
-        for k in range(len(bias)):
-            logs[i, k] = max(scratch[0, k], _NEVER)
-
-
-@kernel
-def _measure(
-    indptr: Array,
-    ids: Array,
-    values: Array,
-    table: Array,
-    bias: Array,
-    logs: Array,
-    gold: Array,
-    weights: Array,
-    order: Array,
-    scratch: Array,
-    gaps: Array,
-    losses: Array,
-) -> None:
-    """gaps ← s · KL(α ‖ p), and losses ← −s · log p(gold)."""
-    zero, width = zeros16(logs), len(bias)
-    for i in order:
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
-        divergence = zero
-        for k in range(0, width, LANES):
-            u, log_p = load(logs, i * width + k, zero), maximum(load(scratch, k, zero), -1e9)
-            # α·(u − log p) − α + p is never negative, so rounding in Σα cannot hide a gap.
-            divergence += exp(u) * (u - log_p - 1) + exp(log_p)
-        gaps[i], losses[i] = weights[i] * total(divergence), -weights[i] * scratch[0, gold[i]]
-
-
-@kernel
-def _visit(
-    indptr: Array,
-    ids: Array,
-    values: Array,
-    table: Array,
-    bias: Array,
-    logs: Array,
-    gold: Array,
-    weights: Array,
-    order: Array,
-    scratch: Array,
-    stiffness: Array,
-    variance: float,
-    give: float,
-) -> None:
-    """The best new β solves log β + q·β = log p + q·α − ν with Σβ = 1, where q is the stiffness.
-
-    Newton's method finds u = log β and ν together, from max(α, p): the root lies between the two.
-    Rows of `scratch`: the right-hand side, α, β, and the step.
-    """
-    zero, width = zeros16(logs), len(bias)
-    for n in range(len(order)):
-        i, later = order[n], order[min(n + 2, len(order) - 1)]
-        prefetch(logs, later * width)
-        for e in range(indptr[later], indptr[later + 1], LANES):
-            prefetch(ids, e)
-            prefetch(values, e)
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
-        q, row = zero + stiffness[i], i * width
-        for k in range(0, width, LANES):
-            u, log_p = load(logs, row + k, zero), maximum(load(scratch, k, zero), _NEVER)
-            alpha, start = exp(u), maximum(u, log_p)
-            store(scratch, k, log_p + q * alpha)
-            store(scratch, width + k, alpha)
-            store(scratch, 2 * width + k, exp(start))
-            store(logs, row + k, start)
-        for _ in range(50):
-            mass = slope = zero
-            for k in range(0, width, LANES):
-                beta, u = load(scratch, 2 * width + k, zero), load(logs, row + k, zero)
-                damping = 1 / (1 + q * beta)
-                step = (load(scratch, k, zero) - u - q * beta) * damping
-                store(scratch, 3 * width + k, step)
-                store(scratch, 2 * width + k, damping)
-                mass, slope = mass + beta * (1 + step), slope + beta * damping
-            nu, mass, unrest = (total(mass) - 1) / total(slope), zero, zero
-            for k in range(0, width, LANES):
-                step = load(scratch, 3 * width + k, zero) - load(scratch, 2 * width + k, zero) * nu
-                u = load(logs, row + k, zero)
-                step = minimum(step, minimum(0 - u, 4 - 0.5 * u))
-                beta = exp(u + step)
-                store(logs, row + k, maximum(u + step, _NEVER))
-                store(scratch, 2 * width + k, beta)
-                mass, unrest = (
-                    mass + beta,
-                    maximum(unrest, step * step * minimum(1, q * beta + beta)),
-                )
-            if largest(unrest) < _SETTLED:
-                break
-        norm = total(mass)
-        for k in range(0, width, LANES):
-            store(logs, row + k, load(logs, row + k, zero) - math.log(norm))
-            beta = load(scratch, 2 * width + k, zero) * (1 / norm)
-            change = (load(scratch, width + k, zero) - beta) * weights[i]
-            store(bias, k, load(bias, k, zero) + change * give)
-            store(scratch, k, change * variance)
-        expect_row(ids, values, indptr[i], indptr[i + 1], table, scratch, 0)

@@ -46,7 +46,7 @@ def extrapolated(values: list[float]) -> float:
     first, middle, last = values[-2 * window - 1 :: window]
     earlier, later = first - middle, middle - last
     if later <= 0:
-        return 0.0
+        return abs(later) + abs(earlier)
     return later * max(1, 2 * later / (earlier - later)) if earlier > later else np.inf
 
 
@@ -57,20 +57,17 @@ class Gap:
         self.prior, self.dual = prior, convex and prior.weakest > 0
         self.bound = self.dual and not prior.free
         self._reach = bias_reach(objective, prior.weakest) if self.dual and prior.free else 0.0
-        self._values: list[float] = []
         self._slope: Array | None = None
         self._intercept, self._lower = 0.0, -np.inf
 
     def iterate(
-        self, w: Array, value: float, loss: float, gradient: Array, estimate: float | None = None
+        self, w: Array, value: float, loss: float, gradient: Array, estimate: float = np.inf
     ) -> Iterate:
-        """Take in the objective at w, the loss and its gradient, and any `estimate` of the gap that
-        is better than the run of objectives gives."""
-        self._values.append(value)
+        """Take in the objective at w, the loss and its gradient, and the solver's own `estimate`."""
         gap = value - self._lower_bound(w, loss, gradient) if self.dual else np.inf
-        if not self.bound:
-            gap = min(gap, extrapolated(self._values) if estimate is None else estimate)
-        return Iterate(lambda: w, value, max(gap, 0.0), self.bound)
+        return Iterate(
+            lambda: w, value, max(0.0, gap if self.bound else min(gap, estimate)), self.bound
+        )
 
     def _lower_bound(self, w: Array, loss: float, gradient: Array) -> float:
         """A duality gap. The loss lies above each tangent a + b·v, and so above any mix of them:

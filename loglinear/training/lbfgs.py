@@ -8,11 +8,10 @@ import numpy as np
 from loglinear.engine.arrays import Array, add_scaled, dot
 from loglinear.engine.jit import kernel
 from loglinear.training.curvature import Curvature
-from loglinear.training.gap import Gap, Iterate
+from loglinear.training.gap import Gap, Iterate, extrapolated
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
-_MEMORY = 8
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
@@ -22,58 +21,73 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
     w = curvature.centre(w.copy())
     loss, raw = objective.evaluate(w)
     value, gradient = prior.apply(w, loss, raw)
-    history: History = deque(maxlen=_MEMORY)
-    steps, refresh, scale = 0, 0.0, 1.0
+    # A longer history saves passes, and costs little while it fits in cache.
+    history: History = deque(maxlen=min(25, max(8, 4_000_000 // max(len(w), 1))))
+    steepest, values, refresh, scale = _steepest(prior, w, gradient), list[float](), 0, 1.0
     while True:
-        if steps >= refresh:
-            precondition, refresh = curvature.at(w), max(2 * steps, 4)
-            if history:
-                scale = _scale(history, precondition)
-        steepest = gradient
-        if prior.l1:
-            steepest = np.empty_like(w)
-            _pseudo_gradient(w, gradient, prior.l1s, steepest)
+        if len(values) >= refresh:
+            precondition, refresh = curvature.at(w), max(2 * len(values), 4)
+            scale = _scale(history, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
         if prior.l1:
             _release_downhill_only(w, steepest, direction)
-        found = _line_search(objective, prior, w, value, steepest, direction)
+        found = _line_search(objective, prior, w, value, gradient, steepest, direction)
+        if found is None and history:  # start afresh, with a new preconditioner too
+            history.clear()
+            refresh, scale = 0, 1.0
+            continue
         if found is None:
-            if history:
-                history.clear()
-                continue
             if w.dtype == np.float64:
-                yield Iterate(w.copy, value, max(0.0, -dot(steepest, direction)))
+                yield Iterate(w.copy, value, dot(steepest, precondition(steepest)) / 2)
             return
-        trial, step, loss, raw, new_value, new_gradient = found
-        change = new_gradient - gradient
+        w, step, loss, raw, value, new_gradient = found
+        change, gradient = new_gradient - gradient, new_gradient
         if prior.l1:
             change *= step != 0  # curvature among the weights that can move
         if (bend := dot(step, change)) > 0:
             history.append((step, change, bend))
             scale = _scale(history, precondition)
-        w, value, gradient, steps = trial, new_value, new_gradient, steps + 1
-        yield gap.iterate(w, value, loss, raw)
+        steepest, estimate = _steepest(prior, w, gradient), np.inf
+        values.append(value)
+        # Slow progress alone could be a plateau, so the gradient must agree that little is left.
+        if (curvature.covers or not gap.dual) and (estimate := extrapolated(values)) < value / 100:
+            estimate = max(estimate, dot(steepest, precondition(steepest)) / 2)
+        yield gap.iterate(w, value, loss, raw, estimate)
+
+
+def _steepest(prior: Prior, w: Array, gradient: Array) -> Array:
+    if not prior.l1:
+        return gradient
+    _pseudo_gradient(w, gradient, prior.l1s, steepest := np.empty_like(w))
+    return steepest
 
 
 def _line_search(
-    objective: Objective, prior: Prior, w: Array, value: float, steepest: Array, direction: Array
+    objective: Objective,
+    prior: Prior,
+    w: Array,
+    value: float,
+    gradient: Array,
+    steepest: Array,
+    direction: Array,
 ) -> tuple[Array, Array, float, Array, float, Array] | None:
     """Backtrack to a point that is enough lower, or give None if rounding error hides all gain."""
-    slope = dot(steepest, direction)
+    slope, noise = dot(steepest, direction), objective.noise(value)
     length = min(1.0, value / max(-slope, 1e-300))  # the objective cannot fall below 0
-    while -slope * length > np.finfo(w.dtype).eps * value / 16:
+    while -slope * length > noise / 1000:
         trial = w + (step := direction if length == 1 else w.dtype.type(length) * direction)
         if prior.l1:
             _stop_at_zero(w, prior.l1s, trial)
             step = trial - w
         loss, raw = objective.evaluate(trial)
-        new_value, gradient = prior.apply(trial, loss, raw)
-        if new_value < value + 1e-4 * (
-            min(0.0, dot(steepest, step)) if prior.l1 else slope * length
-        ):
-            return trial, step, loss, raw, new_value, gradient
+        new_value, new_gradient = prior.apply(trial, loss, raw)
+        linear, rise = dot(steepest, step) if prior.l1 else slope * length, new_value - value
+        if abs(rise) < noise:  # the gradients tell a change this small better than the values do
+            rise = linear + (dot(new_gradient, step) - dot(gradient, step)) / 2
+        if rise < 1e-4 * min(0.0, linear):
+            return trial, step, loss, raw, new_value, new_gradient
         # The minimum of the parabola through both values and the slope, within reason.
-        excess = new_value - value - slope * length
+        excess = rise - slope * length
         length *= min(0.5, max(0.01, -slope * length / (2 * excess))) if excess > 0 else 0.01
     return None
 

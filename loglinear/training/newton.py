@@ -30,7 +30,7 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
         direction = _solve(objective.hessian(w), damped, gradient, precondition, forcing)
         previous, decrement = decrement, max(0.0, -dot(gradient, direction) / 2)
         # Below rounding error the objective cannot judge a step, but the decrement still can.
-        noise = float(np.finfo(w.dtype).eps) * (16 * value + wide * objective.weight)
+        noise = objective.noise(value)
         unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
         for _ in range(40):
             trial = w + w.dtype.type(length) * direction

@@ -41,6 +41,10 @@ class Objective:
         """The mean ‖φ‖² of a decision."""
         return self._totals[0] / self.weight if self.weight else 0.0
 
+    def noise(self, value: float) -> float:
+        """The rounding error of a loss near `value`. Each decision adds some, however sure it is."""
+        return float(np.finfo(self.dtype).eps) * (self.weight + 4 * value)
+
     def evaluate(self, w: Array) -> tuple[float, Array]:
         """The loss and its gradient, which is expected minus observed counts."""
         return self.sum(_evaluate, w)

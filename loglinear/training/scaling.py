@@ -18,7 +18,7 @@ from loglinear.engine.arrays import Array, dot
 from loglinear.engine.jit import kernel
 from loglinear.structures.base import output_scores
 from loglinear.training.batch import Batch, Problem
-from loglinear.training.gap import Gap, Iterate
+from loglinear.training.gap import Gap, Iterate, extrapolated
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
@@ -45,13 +45,16 @@ def iterative_scaling(
     if len(levels) > most:
         levels = np.linspace(levels[-1], levels[0], most)[::-1].copy()
     observed, gap = objective.observed_counts(w), Gap(objective, prior, convex=True)
-    _, expected = objective.sum(_expectations, w, levels)
+    expected, values = objective.sum(_expectations, w, levels)[1], []
     while True:
         w = w.copy()
         _step(levels, expected, observed, prior.l2s, w)
         loss, expected = objective.sum(_expectations, w, levels)
         gradient = expected.sum(axis=0) - observed
-        yield gap.iterate(w, prior.apply(w, loss, gradient)[0], loss, gradient)
+        values.append(prior.apply(w, loss, gradient)[0])
+        yield gap.iterate(
+            w, values[-1], loss, gradient, np.inf if gap.dual else extrapolated(values)
+        )
 
 
 def _levels(batches: Iterable[Batch], problem: Problem, most: int) -> tuple[int, list[float]]:

@@ -108,6 +108,11 @@ class Solver:
         def run(name: str, tol: float) -> Iterator[tuple[str, Iterate]]:
             nonlocal last
             for last in self._start(name, objective, prior, last, tol):  # noqa: B020
+                narrow = objective.dtype != np.float64
+                if narrow and objective.noise(last.objective) > tol * last.objective / 2:
+                    last = last._replace(gap=max(last.gap, last.objective))  # not to be trusted
+                    yield name, last
+                    return
                 yield name, last
                 if last.relative_gap <= tol:
                     return
@@ -118,7 +123,7 @@ class Solver:
             yield from run(name, tol)
         if name in ("iis", "gis"):
             return
-        if name == "dual" and last.relative_gap > 1:  # its weights may be worse than none
+        if name == "dual" and last.relative_gap > tol:  # its weights may be worse than none
             last = min(
                 last, Iterate(zeros, objective.loss(zeros()), math.inf), key=lambda i: i.objective
             )
@@ -134,7 +139,7 @@ class Solver:
         suits = dual.suits(self.objective, prior)
         if self.name == "dual" and not suits:
             raise ValueError(
-                "solver='dual' needs a classifier on sparse input features in memory, with "
+                "solver='dual' needs a classifier on sparse input features on one machine, with "
                 "pairs='all', a positive l2 and no l1: use solver='auto'"
             )
         if self.name == "newton" and prior.l1:

@@ -101,5 +101,9 @@ class SpillingShards:
     def share(self, value: Any) -> Any:
         return value
 
+    def item(self, number: int) -> Any:
+        """One item, wherever it is."""
+        return self.store.get(self.held.items[number])
+
     def in_memory(self) -> list[Any] | None:
         return self.held.items if self.store.file is None else None

@@ -1,64 +1,67 @@
-"""L1 problems, solved on a growing set of the weights that may be non-zero."""
+"""L1 problems, solved on a changing set of the weights that may be non-zero."""
 
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, dot
 from loglinear.training.gap import Gap, Iterate, extrapolated
 from loglinear.training.lbfgs import lbfgs
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
 _SMALLEST = 4000
-_MARGIN, _GROWTH = 0.2, 0.4
+_MARGIN = 0.2  # a weight is kept in reach while its gradient is within this share of l1
 
 
 def working_set(
     objective: Objective, prior: Prior, w: Array, convex: bool, tol: float
 ) -> Iterator[Iterate]:
-    """OWL-QN on the weights that are non-zero or close to it, with the full gradient in between."""
-    if objective.size <= _SMALLEST:
-        yield from lbfgs(objective, prior, w, convex)
-        return
+    """OWL-QN in stretches on the likely weights, with the full gradient in between."""
     whole, values = Gap(objective, prior, convex), list[float]()
-    kept, steps = np.zeros(len(w), bool), iter(list[Iterate]())
-    spent = False  # whether the solver on `kept` has come to its end
+    kept, steps, ended = np.zeros(len(w), bool), iter(list[Iterate]()), False
+    inner = np.inf  # the gap as the solver on `kept` sees it
+    # About as flat as the objective can be along one weight, which says what it could gain.
+    flattest = prior.weakest + prior.l1 * min(1.0, objective.mean_square or 1.0) / 10
     while True:
         loss, raw = objective.evaluate(w)
         value, gradient = prior.apply(w, loss, raw)
         pressure = np.abs(gradient) - prior.l1s  # positive where a weight at 0 wants to move
         pressure[: prior.free] = pressure[w != 0] = np.inf
-        left_out = bool(np.any(pressure[~kept] > 0))
-        if values or not left_out:
-            iterate = whole.iterate(w, value, loss, raw, np.inf)
-            estimate = extrapolated(values) if left_out or not (spent or not values) else 0.0
+        left_out = pressure[(pressure > 0) & ~kept]
+        if values:
+            iterate = whole.iterate(w, value, loss, raw)
+            inside = (
+                0.0 if ended and w.dtype == np.float64 else max(inner, 2 * extrapolated(values))
+            )
+            estimate = inside + dot(left_out, left_out) / (2 * flattest)
             if iterate.relative_gap > tol and estimate < iterate.gap:
                 iterate = iterate._replace(gap=estimate, bound=False)
             yield iterate
-        if not left_out and (spent or not values):
-            return
+            if ended and not len(left_out):
+                return
+        elif not _SMALLEST < len(w) > 4 * len(left_out) > 0:  # a set would save too little
+            break
+
         room = min(len(w), max(_SMALLEST, 2 * int(np.isinf(pressure).sum())))
         wanted = pressure >= max(np.partition(pressure, -room)[-room], -_MARGIN * prior.l1)
-        if left_out or wanted.sum() < 0.6 * kept.sum():
+        if len(left_out) or wanted.sum() < 0.6 * kept.sum():
             kept = wanted
             steps = lbfgs(objective.keeping(kept), prior.keeping(kept), w[kept], convex)
-        spent, before = True, len(values)
-        for last in steps:
+        ended, before = True, len(values)
+        for run, last in enumerate(steps, 1):
             values.append(last.objective)
             yield Iterate(functools.partial(_embed, kept, last), last.objective, np.inf)
-            run = len(values) - before
-            if run >= 6 + before * _GROWTH or (
-                run >= 6 and extrapolated(values) < tol * values[-1]
+            if run >= 6 + 0.4 * before or (
+                run >= 6 and max(last.gap, 2 * extrapolated(values)) < tol * values[-1]
             ):
-                spent = False
+                ended = False
                 break
-        if len(values) == before or (spent and values[-1] >= value):
-            if w.dtype == np.float64:
-                yield Iterate(w.copy, value, 0.0 if not values else abs(value - values[-1]))
+        if len(values) == before or (ended and values[-1] >= value and len(left_out)):
             return
-        w = _embed(kept, last)
+        w, inner = _embed(kept, last), last.gap
+    yield from lbfgs(objective, prior, w, convex)
 
 
 def _embed(kept: Array, iterate: Iterate) -> Array:
