@@ -1,6 +1,6 @@
 """Split CSV and TSV text into columns.
 
-Regular blocks go through numpy's C parser. The others are split here, because the `csv` module
+A large file's regular rows go through `scanner`. Others are split here, because the `csv` module
 cannot tell a stray quote from one that opens a field, and lets it swallow the rows after it.
 """
 
@@ -9,8 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from loglinear.io import cells
 from loglinear.io.errors import quoted
 from loglinear.io.names import Header
@@ -18,6 +16,7 @@ from loglinear.io.source import MAX_LINE, Source
 
 Chunk = tuple[Sequence[int], dict[str, Any]]  # each row's line, and columns by name
 
+_LARGE = 2**15  # characters in hand, from which loading a kernel pays
 _QUOTED = re.compile(r' *"([^"]*(?:""[^"]*)*)("?) *')
 _SEPARATOR_LINE = re.compile(r'"?sep=([,;\t|])"?[,;\t]*\n', re.IGNORECASE)
 
@@ -59,18 +58,18 @@ class Delimited:
     def chunks(self, strings: Collection[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """The named columns, a block of rows at a time."""
         names = self.header.names
-        wanted = dict.fromkeys(strings, "O") | dict.fromkeys(numbers, "f8")
+        wanted = dict.fromkeys(strings, "string") | dict.fromkeys(numbers, "number")
         seen: set[str] = set()
         for name in names:
             if name in wanted and name in seen:
                 raise self.source.error(self.line, f"two columns are named {quoted(name)}")
             seen.add(name)
-        dtype = np.dtype([(f"f{i}", wanted.get(name, "U1")) for i, name in enumerate(names)])
         while self._at < len(self._text) or self._extend():
             self._text, self._at = self._text[self._at :], 0
-            lines, columns = self._regular_block(dtype) or self._any_block(wanted)
-            if lines:
-                yield lines, columns
+            if regular := self._regular_rows(wanted):
+                yield regular
+            if self._at < len(self._text) and (rest := self._any_block(wanted))[0]:
+                yield rest
 
     def _guess_separator(self) -> str:
         line = re.sub(r'"[^"]*"', "cell", self._text[self._at :].partition("\n")[0])
@@ -89,52 +88,26 @@ class Delimited:
         self._line += self._text.count("\n", self._at, to)
         self._at = to
 
-    def _regular_block(self, dtype: np.dtype[Any]) -> Chunk | None:
-        """The text in hand, if its rows are all full and its numbers all finite."""
-        if not (rows := self._tidy_rows()):
+    def _regular_rows(self, wanted: dict[str, str]) -> Chunk | None:
+        """The rows at the start of the text in hand that the kernel can take, if it is worth it."""
+        if len(self._text) < _LARGE or not wanted:
             return None
-        starts, texts = rows
-        try:
-            table = np.loadtxt(
-                texts, dtype, comments=None, delimiter=self.separator, quotechar='"', ndmin=1
-            )
-        except ValueError:
-            return None
-        columns: dict[str, Any] = {}
-        for i, name in enumerate(self.header.names):
-            column = table[f"f{i}"]
-            if column.dtype == object:
-                columns[name] = list(map(str.strip, column.tolist()))
-            elif column.dtype == np.float64:
-                columns[name] = column.copy()
-                if not np.isfinite(columns[name]).all():
-                    return None
-        may_have_blank_rows = all(isinstance(c, list) and not all(c) for c in columns.values())
-        if len(table) != len(texts) or may_have_blank_rows:
-            return None
-        self._advance(len(self._text))
-        return starts, columns
+        from loglinear.io import scanner
 
-    def _tidy_rows(self) -> tuple[Sequence[int], list[str]] | None:
-        """The line and text of each row in hand, if quotes only ever enclose whole cells."""
-        if not (text := self._text.rstrip("\n")):
+        codes = {None: scanner.SKIP, "string": scanner.STRING, "number": scanner.NUMBER}
+        roles = [codes[wanted.get(name)] for name in self.header.names]
+        if (found := scanner.scan(self._text, self.separator, roles)) is None:
             return None
-        if '"' not in text:
-            texts = text.split("\n")
-            return range(self._line, self._line + len(texts)), texts
-        data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
-        quotes, ends = np.flatnonzero(data == ord('"')), np.flatnonzero(data == ord("\n"))
-        outside = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-        if len(quotes) % 2 or not np.isin(outside, list(f'{self.separator}\n"'.encode())).all():
-            return None
-        breaks = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
-        if len(breaks) < len(ends) and (self.separator == "\t" or 2 * len(breaks) < len(ends)):
-            return None  # the quotes may be strays, or the cells are long and _row is faster
-        texts = text.split("\n")
-        for row in np.flatnonzero(np.diff(breaks) > 1)[::-1]:
-            span = slice(breaks[row], breaks[row + 1])
-            texts[span] = ["\n".join(texts[span])]
-        return (breaks[:-1] + self._line).tolist(), texts
+        strings, numbers = (
+            [name for name in self.header.names if wanted.get(name) == kind]
+            for kind in ("string", "number")
+        )
+        columns: dict[str, Any] = dict(zip(numbers, found.numbers.T.copy(), strict=True))
+        for i, name in enumerate(strings):
+            columns[name] = list(map(str.strip, found.strings[i :: len(strings)]))
+        lines = (found.lines + self._line).tolist()
+        self._at, self._line = found.characters, self._line + found.line_count
+        return lines, columns
 
     def _any_block(self, wanted: dict[str, str]) -> Chunk:
         lines, rows, stop = [], list[list[str]](), len(self._text)
@@ -154,7 +127,7 @@ class Delimited:
         for i, name in enumerate(self.header.names):
             if name in wanted:
                 columns[name] = flat[i :: self._width]
-                if wanted[name] == "f8":
+                if wanted[name] == "number":
                     columns[name] = cells.numbers(self.source, name, columns[name], lines)
         return lines, columns
 

@@ -63,6 +63,8 @@ def test_whatever_the_csv_module_writes_comes_back(read, monkeypatch, separator)
 
 @pytest.mark.parametrize("separator", ",\t")
 def test_the_two_splitters_agree(write, monkeypatch, separator):
+    monkeypatch.setattr("loglinear.io.delimited._LARGE", 0)
+
     def outcome(source):
         try:
             chunks = Delimited(source).chunks(["p", "q"])
@@ -77,7 +79,7 @@ def test_the_two_splitters_agree(write, monkeypatch, separator):
         source = write("a.csv", "\n".join(map(separator.join, rows)) + "\n")
         fast = outcome(source)
         with monkeypatch.context() as patch:
-            patch.setattr(Delimited, "_regular_block", lambda *_: None)
+            patch.setattr(Delimited, "_regular_rows", lambda *_: None)
             assert outcome(source) == fast
 
 
