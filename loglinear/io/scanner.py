@@ -145,7 +145,7 @@ def _decimal(cell: Array, at: int, end: int) -> Any:
         return np.nan
     sign = -1.0 if cell[at] == _MINUS else 1.0
     at += cell[at] == _MINUS or cell[at] == _PLUS
-    digits, point = 0, -1
+    digits, point = np.int64(0), -1
     for i in range(at, end):
         digit = np.int64(cell[np.uint64(i)]) - _ZERO
         if 0 <= digit <= 9:
