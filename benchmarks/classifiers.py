@@ -130,7 +130,7 @@ def binary():
 def dense():
     """Dense columns against scikit-learn's fastest solver"""
     for name, shape in DENSE.items():
-        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS)
+        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS, patience=8.0)
 
 
 def lasso():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Conjunctions:
 
             def run(room: int, wanted: Array = _NONE) -> tuple[Rows, Array]:
                 keys, amounts = np.empty(room, np.int64), np.empty(room if len(values) else 0)
-                pieces = np.full((len(wanted) + 1, self.depth), self.reach)
+                pieces = np.empty((len(wanted) + 1, self.depth), np.int64)
                 size = _compose(*arguments, *span, indptr, keys, amounts, wanted, pieces)
                 if size < 0:
                     label = "*".join(leaf.label for leaf in self.leaves)
@@ -87,20 +88,27 @@ class Conjunctions:
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
 
     def _atoms(self, sites: Sites, choices: int) -> tuple[Names, Array, Array, Array]:
-        names, sizes, weighted, leaves = self.fixed[:], [1] * len(self.fixed), [], []
+        names, slots, leaves = self.fixed[:], len(self.fixed), []
+        uneven, weighted = [], []  # with where they start: sizes other than 1, and values
         for leaf in self.leaves:
-            outputs = leaf.outputs(sites)
-            leaves.append(
-                (len(sizes), leaf.kind != "window", choices if leaf.kind == "joint" else 1)
-            )
-            if len(outputs.values):
-                weighted.append((len(names), outputs.values))
-            names += outputs.names
-            sizes += [1] * len(outputs.names) if outputs.sizes is None else outputs.sizes
-        values = np.ones(len(names)) if weighted else ONES
-        for start, some in weighted:
-            values[start : start + len(some)] = some
-        return Names.of(names), values, offsets(sizes), np.array(leaves, np.int64).reshape(-1, 3)
+            found, sizes, values = leaf.outputs(sites)
+            leaves.append((slots, leaf.kind != "window", choices if leaf.kind == "joint" else 1))
+            if sizes is not None:
+                uneven.append((slots, sizes))
+            if len(values):
+                weighted.append((len(names), values))
+            names += found
+            slots += len(found if sizes is None else sizes)
+        bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven else np.arange(slots + 1)
+        values = _ones_but(weighted, len(names), float) if weighted else ONES
+        return Names.of(names), values, bounds, np.array(leaves, np.int64).reshape(-1, 3)
+
+
+def _ones_but(runs: Sequence[tuple[int, Any]], size: int, dtype: Any) -> Array:
+    result = np.ones(size, dtype)
+    for start, run in runs:
+        result[start : start + len(run)] = run
+    return result
 
 
 def intern(

@@ -44,12 +44,11 @@ class Names(NamedTuple):
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Names":
         """From Python strings; a TypeError if any is not one."""
-        text = "".join(strings)
-        data = np.frombuffer(_encode(text), np.uint8)
-        bounds = offsets(np.fromiter(map(len, strings), np.int64, len(strings)))
-        if len(data) > len(text):
-            _count_bytes(data, bounds)
-        return cls.packed(data, bounds)
+        data = np.frombuffer(_encode("\0".join(strings) + "\0"), np.uint8)
+        bounds = np.zeros(len(strings) + 2, np.int64)
+        if _cut_after_nuls(data, bounds) != len(strings):  # some hold a NUL of their own
+            bounds[:-1] = offsets([len(_encode(string)) + 1 for string in strings])
+        return cls(data, bounds[:-2], bounds[1:-1] - 1)
 
     def strings(self) -> list[str]:
         """As Python strings."""
@@ -79,15 +78,13 @@ class Names(NamedTuple):
 
 
 @kernel
-def _count_bytes(data: Array, bounds: Array) -> None:
-    """Turn bounds in code points into bounds in bytes."""
-    at = seen = 0
-    for i in range(len(bounds)):
-        while seen < bounds[i]:
-            lead = data[at]
-            at += 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
-            seen += 1
-        bounds[i] = at
+def _cut_after_nuls(data: Array, bounds: Array) -> int:
+    """Write the place after each NUL from bounds[1] on, while there is room; return how many."""
+    count = 0
+    for at in range(len(data)):
+        bounds[np.uintp(min(count + 1, len(bounds) - 1))] = at + 1
+        count += data[at] == 0
+    return count
 
 
 @kernel

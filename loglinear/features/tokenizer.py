@@ -46,7 +46,7 @@ def word_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple[Name
 def character_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple[Names, Array]:
     """The n-grams of characters, with each run of white space as one space."""
     texts = [" ".join(text.split()) for text in texts]
-    data = Names.of(texts).data
+    data = Names.of(["".join(texts)]).data[:-1]
     characters = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
     return _ngrams(data, characters, 0, np.cumsum([0, *map(len, texts)]), shortest, longest)
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def _cell(token: Any, column: Any) -> Any:
 class _Spelling(FeatureTemplate):
     """One name for each token, from the spelling of a column."""
 
+    lower = False  # whether `spell` is given the words in lower case
+
     def __init__(self, column: Any = 0) -> None:
         self.column = column
 
@@ -46,16 +49,20 @@ class _Spelling(FeatureTemplate):
         return [unicodedata.normalize("NFKC", cell) for cell in cells]
 
     def extract(self, token: Any) -> Iterable[str]:
-        yield from self.spell(self._words([token]))
+        (word,) = self._words([token])
+        yield from self.spell([word.lower() if self.lower else word])
 
     def outputs(self, sites: Sites) -> Outputs:
-        key = (type(self)._words, self.column)
-        if key not in sites.shared:
+        words = type(self)._words, self.column
+        lowered = (*words, str.lower) if self.lower else words
+        if words not in sites.shared:
             try:
-                sites.shared[key] = self._words(sites.distinct[0])
+                sites.shared[words] = self._words(sites.distinct[0])
             except (LookupError, TypeError):
                 return super().outputs(sites)  # token by token, to name the one at fault
-        return Outputs(self.spell(sites.shared[key]))
+        if lowered not in sites.shared:
+            sites.shared[lowered] = list(map(str.lower, sites.shared[words]))
+        return Outputs(self.spell(sites.shared[lowered]))
 
 
 class Word(_Spelling, name="Word"):
@@ -72,14 +79,15 @@ class Column(Word, name="Column"):
         return [str(_cell(token, self.column)) for token in tokens]
 
 
-class Lower(_Spelling, name="Lower"):
+class Lower(Word, name="Lower"):
     """The token in lower case."""
 
-    def spell(self, words: list[str]) -> list[str]:
-        return list(map(str.lower, words))
+    lower = True
 
 
 class _Affix(_Spelling):
+    lower = True
+
     def __init__(self, length: int = 3, column: Any = 0) -> None:
         if not isinstance(length, int) or length < 1:
             raise ValueError(f"length must be a whole number from 1, not {length!r}")
@@ -90,16 +98,14 @@ class Prefix(_Affix, name="Prefix"):
     """The first `length` characters, in lower case."""
 
     def spell(self, words: list[str]) -> list[str]:
-        length = self.length
-        return [word[:length].lower() for word in words]
+        return list(map(itemgetter(slice(self.length)), words))
 
 
 class Suffix(_Affix, name="Suffix"):
     """The last `length` characters, in lower case."""
 
     def spell(self, words: list[str]) -> list[str]:
-        start = -self.length
-        return [word[start:].lower() for word in words]
+        return list(map(itemgetter(slice(-self.length, None)), words))
 
 
 class _Shapes(dict[int, str]):

@@ -205,6 +205,9 @@ class Encoder:
 
     def _numbers(self, labels: Any) -> Array:
         """The number of each label: −1 for None, −2 for an unknown one."""
+        if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu" and labels.ndim == 1:
+            distinct = np.unique(labels)
+            return self._numbers(distinct.tolist())[np.searchsorted(distinct, labels)]
         labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
         numbers = dict.fromkeys(labels, -1)
         for label in numbers:

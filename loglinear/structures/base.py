@@ -196,7 +196,7 @@ def _walk(
 ) -> None:
     """Visit the parts of each labelling, to `add` to them or else to sum them into `totals`."""
     for i in range(len(bounds) - 1):
-        previous = -1
+        previous, total = -1, 0.0
         for site in range(bounds[i], bounds[i + 1]):
             label = labelling[site]
             if label < 0:
@@ -207,7 +207,9 @@ def _walk(
                 if linked:
                     edges[edge, previous * k + label] += add[i]
             else:
-                totals[i] += nodes[site, label]
+                total += nodes[site, label]
                 if linked:
-                    totals[i] += edges[edge, previous * k + label]
+                    total += edges[edge, previous * k + label]
             previous = label
+        if not len(add):
+            totals[i] = total
