@@ -10,7 +10,7 @@ import platform
 import warnings
 from importlib.metadata import version
 
-from benchmarks import classifiers, sequences, toolbox
+from benchmarks import classifiers, sequences, sweep, toolbox
 from benchmarks.harness import show
 
 TABLES = {
@@ -20,6 +20,7 @@ TABLES = {
         *(sequences.crf, sequences.crf_dicts, sequences.tagging, sequences.one_sentence),
         *(classifiers.lasso, sequences.crf_lasso),
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
+        *(sweep.untuned, sweep.solvers, sweep.calls, sweep.others),
     )
 }
 PACKAGES = "numpy numba scipy scikit-learn python-crfsuite sklearn-crfsuite nltk xlogit pandas"

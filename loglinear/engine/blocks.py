@@ -70,7 +70,7 @@ class DenseBlock(Block):
         scores += self.matrix @ weights
 
     def expect(self, amounts: Array, counts: Array) -> None:
-        counts += self.matrix.T @ amounts
+        counts += (amounts.T @ self.matrix).T  # BLAS is quicker this way round
 
     def values(self) -> Array:
         return self.matrix

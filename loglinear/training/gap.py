@@ -35,12 +35,12 @@ def bias_reach(objective: Objective, l2: float) -> float:
     return objective.mean_square / l2 + 1
 
 
-def extrapolated(values: list[float]) -> float:
+def extrapolated(values: list[float], least: int = 3) -> float:
     """What is left to gain, if progress goes on shrinking as over the last two sixths of a run.
 
-    Never less than the progress of the last sixth itself.
+    Never less than the progress of the last sixth itself, which is `least` steps or more.
     """
-    window = max(3, len(values) // 6)
+    window = max(least, len(values) // 6)
     if len(values) <= 2 * window:
         return np.inf
     first, middle, last = values[-2 * window - 1 :: window]

@@ -26,7 +26,7 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
     steepest, values, refresh, scale = _steepest(prior, w, gradient), list[float](), 0, 1.0
     while True:
         if len(values) >= refresh:
-            precondition, refresh = curvature.at(w), max(2 * len(values), 4)
+            precondition, refresh = curvature.at(w), max(2 * len(values), 3)
             scale = _scale(history, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
         if prior.l1:
@@ -50,8 +50,10 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
         steepest, estimate = _steepest(prior, w, gradient), np.inf
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
-        if (curvature.covers or not gap.dual) and (estimate := extrapolated(values)) < value / 100:
-            estimate = max(estimate, dot(steepest, precondition(steepest)) / 2)
+        if curvature.covers or not gap.dual:
+            estimate = extrapolated(values, 1 if curvature.covers and len(values) < 8 else 3)
+            if estimate < value / 100:
+                estimate = max(estimate, dot(steepest, precondition(steepest)))
         yield gap.iterate(w, value, loss, raw, estimate)
 
 
