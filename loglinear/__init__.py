@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from loglinear.models.chunks import Parts
     from loglinear.models.contract import ConvergenceWarning
     from loglinear.models.crf import CRF
+    from loglinear.models.encoding.chunks import Parts
     from loglinear.models.estimator import LogLinear
     from loglinear.models.fitting import FitInterrupted
     from loglinear.models.loading import load
@@ -34,7 +34,7 @@ _HOMES = {
     "FitInterrupted": "models.fitting",
     "LogLinear": "models.estimator",
     "MaxEnt": "models.maxent",
-    "Parts": "models.chunks",
+    "Parts": "models.encoding.chunks",
     "PerExampleStructure": "structures",
     "Structure": "structures",
     "check_structure": "structures",

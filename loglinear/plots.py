@@ -10,9 +10,9 @@ import numpy as np
 from loglinear import metrics
 from loglinear.engine.arrays import Array
 from loglinear.features.extractor import JOINT, TRANSITION
-from loglinear.models import inspection
-from loglinear.models.display import shown
 from loglinear.models.estimator import LogLinear
+from loglinear.models.insight import inspection
+from loglinear.models.insight.display import shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,9 +15,10 @@ from loglinear.compat.metrics import flat_accuracy_score
 from loglinear.compat.tagger import Tagger, tokens
 from loglinear.engine.arrays import Array
 from loglinear.features.fields import Given
-from loglinear.models import container, crf, crfsuite
+from loglinear.models import crf, crfsuite
 from loglinear.models.contract import Contract, NotFittedError, familiar
 from loglinear.models.model import Model
+from loglinear.models.storage import container
 from loglinear.training.objective import Objective
 
 _OTHER_ALGORITHMS = {

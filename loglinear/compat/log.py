@@ -10,9 +10,9 @@ import numpy as np
 
 from loglinear.compat.metrics import flatten
 from loglinear.metrics import class_scores, overall
-from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.crf import CRF
-from loglinear.models.encoder import Encoded
+from loglinear.models.encoding.chunks import Chunk, chunks
+from loglinear.models.encoding.encoder import Encoded
 from loglinear.models.monitor import Step
 
 _SHOWN = {

@@ -11,11 +11,11 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.rows import Rows
 from loglinear.engine.threads import thread_count
 from loglinear.models import tagging
-from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.cluster import per_partition
-from loglinear.models.encoder import Encoded, Encoder, check_lengths
+from loglinear.models.encoding.chunks import Chunk, chunks
+from loglinear.models.encoding.encoder import Encoded, Encoder, check_lengths
 from loglinear.models.estimator import LogLinear
-from loglinear.models.memory import require
+from loglinear.models.limits import require
 from loglinear.structures import Chain, Scores
 from loglinear.training.batch import Batch
 

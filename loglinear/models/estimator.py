@@ -13,21 +13,22 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.features.matrices import ColumnCountError
-from loglinear.models import cluster, fitting, restoring, saving
-from loglinear.models.chunks import Chunk, chunks
+from loglinear.models import cluster, fitting
 from loglinear.models.contract import Contract, ConvergenceWarning, familiar
-from loglinear.models.encoder import Encoded
+from loglinear.models.encoding.chunks import Chunk, chunks
+from loglinear.models.encoding.encoder import Encoded
 from loglinear.models.fitted import Fitted
 from loglinear.models.model import Model
 from loglinear.models.settings import Settings
+from loglinear.models.storage import restoring, saving
 from loglinear.models.weights import Key, Weights, keys_at
 from loglinear.structures.base import Scores
 from loglinear.training.batch import Batch
 from loglinear.training.objective import Objective
 
 if TYPE_CHECKING:
-    from loglinear.models.explanation import Explanation
-    from loglinear.models.summary import Summary
+    from loglinear.models.insight.explanation import Explanation
+    from loglinear.models.insight.summary import Summary
 
 
 class LogLinear(Settings, Fitted, Contract):
@@ -194,7 +195,7 @@ class LogLinear(Settings, Fitted, Contract):
 
     def explain(self, x: Any, position: int = 0, **data: Any) -> "Explanation":
         """Each feature's share of the winning label's margin over the runner-up, at a position."""
-        from loglinear.models.explanation import explain
+        from loglinear.models.insight.explanation import explain
 
         chunk = next(self._chunks([x], **_of_one(data)))
         return explain(self._model, chunk, self._best, position)
@@ -206,7 +207,7 @@ class LogLinear(Settings, Fitted, Contract):
 
         Weights that matter only up to a constant are given relative to the label `reference`.
         """
-        from loglinear.models.summary import summarise
+        from loglinear.models.insight.summary import summarise
 
         objective, w = self._objective(X, y, sample_weight, **data)
         return summarise(self._model, objective, w, self.l2_, reference)

@@ -11,16 +11,16 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas, thread_count
 from loglinear.features.extractor import as_templates
-from loglinear.models.building import Builder
-from loglinear.models.chunks import Chunk
-from loglinear.models.encoder import Encoder
-from loglinear.models.ingest import ingest, weighted
-from loglinear.models.memory import free_memory, parse_size
+from loglinear.models.building.builder import Builder
+from loglinear.models.building.strengths import default_l2, free_weights, strengths
+from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.encoder import Encoder
+from loglinear.models.encoding.ingest import ingest, weighted
+from loglinear.models.limits import free_memory, parse_size
 from loglinear.models.model import Model, objective_on
 from loglinear.models.monitor import Monitor, counted
 from loglinear.models.settings import Settings
 from loglinear.models.space import Space
-from loglinear.models.strengths import default_l2, free_weights, strengths
 from loglinear.models.tagging import follows_scheme
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.models.candidates import position
-from loglinear.models.chunks import Chunk, chunks
 from loglinear.models.cluster import per_partition
 from loglinear.models.contract import familiar
+from loglinear.models.encoding.candidates import position
+from loglinear.models.encoding.chunks import Chunk, chunks
 from loglinear.models.estimator import LogLinear
 from loglinear.models.fitted import as_array
 from loglinear.structures import Enumeration, Structure

@@ -10,8 +10,8 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import map_ahead, serial_blas
-from loglinear.models.chunks import Chunk
-from loglinear.models.encoder import Encoded
+from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.encoder import Encoded
 from loglinear.models.space import Space
 from loglinear.structures.base import Scores
 from loglinear.training.batch import Batch

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from loglinear.engine.arrays import Array
-from loglinear.models.chunks import Chunk
+from loglinear.models.encoding.chunks import Chunk
 from loglinear.models.settings import Settings
 from loglinear.training.objective import Objective
 from loglinear.training.solve import Progress, Result

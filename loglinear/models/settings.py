@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.models.memory import parse_size
+from loglinear.models.limits import parse_size
 from loglinear.structures.base import Structure
 from loglinear.training.solve import SOLVERS
 

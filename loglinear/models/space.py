@@ -15,7 +15,7 @@ from loglinear.engine.layout import Grid, Layout
 from loglinear.engine.rows import ABSENT, Rows, sparse
 from loglinear.features.extractor import BIAS, EDGE, INPUT, JOINT, TRANSITION, Source
 from loglinear.features.index import Columns, Vocabulary
-from loglinear.models.encoder import Encoded, Encoder
+from loglinear.models.encoding.encoder import Encoded, Encoder
 from loglinear.training.batch import Batch, Problem
 
 LABELS_IN_KEY = (1, 1, 0, 2, 2)  # how many labels a weight is tied to, for each family

@@ -10,7 +10,7 @@ import pytest
 
 import loglinear
 from loglinear.models import crfsuite
-from loglinear.models.container import ModelFileError
+from loglinear.models.storage.container import ModelFileError
 
 LABELS = ["O", "I-x", "B-x", "名"]
 

@@ -16,8 +16,8 @@ import pytest
 
 from loglinear import CRF, MaxEnt, load
 from loglinear.features import TemplateError, Word, Words, input_template
-from loglinear.models import chunks, ingest
-from loglinear.models.memory import parse_size
+from loglinear.models.encoding import chunks, ingest
+from loglinear.models.limits import parse_size
 from loglinear.training import spill
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
@@ -136,7 +136,7 @@ def test_a_full_disk_is_reported_with_the_remedy(monkeypatch):
 RESIDENT = """
 import re, numpy as np, scipy.sparse
 from loglinear import MaxEnt
-from loglinear.models.chunks import Parts
+from loglinear.models.encoding.chunks import Parts
 
 def fit(parts, memory):
     part = scipy.sparse.random(1000, 500, 0.1, "csr", random_state=0)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from loglinear.models.encoder import Encoder
+from loglinear.models.cluster.partitions import naming, over_partitions
+from loglinear.models.encoding.encoder import Encoder
 from loglinear.models.model import Model
-from loglinear.models.partitions import naming, over_partitions
 from loglinear.models.settings import Settings
 from loglinear.training.shards import Shards
 
@@ -24,9 +24,9 @@ def read(
     settings: Settings, chunks: Callable[..., Any], data: tuple[Any, ...], old: Model | None
 ) -> tuple[Encoder, Shards]:
     """Encode the training data on the workers of the current `distributed.Client`."""
-    from loglinear.models import cluster_ingest
+    from loglinear.models.cluster import ingest
 
-    return cluster_ingest.read(settings, chunks, data, old)
+    return ingest.read(settings, chunks, data, old)
 
 
 def per_partition(method: F) -> F:
@@ -40,7 +40,7 @@ def per_partition(method: F) -> F:
         import dask.bag
         import distributed
 
-        from loglinear.models.shipping import for_workers, send_code
+        from loglinear.models.cluster.shipping import for_workers, send_code
 
         given: dict[str, Any] = {
             name: data.pop(name) for name in ("candidates", "allowed") if name in data

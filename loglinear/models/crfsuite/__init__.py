@@ -22,13 +22,13 @@ from loglinear.features.extractor import EDGE, INPUT, JOINT, TRANSITION
 from loglinear.features.fields import Given
 from loglinear.features.index import Columns, Index
 from loglinear.features.names import Names
-from loglinear.models.building import MAX_LINKED_LABELS
-from loglinear.models.container import ModelFileError
 from loglinear.models.crf import CRF
-from loglinear.models.crfsuite_names import as_words, need, pack_names, runs, unpack_names, words
-from loglinear.models.encoder import Encoder
+from loglinear.models.crfsuite.names import as_words, need, pack_names, runs, unpack_names, words
+from loglinear.models.encoding.encoder import Encoder
+from loglinear.models.limits import MAX_LINKED_LABELS
 from loglinear.models.model import Model
 from loglinear.models.space import Space
+from loglinear.models.storage.container import ModelFileError
 from loglinear.structures import Chain
 from loglinear.training.solve import Result
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.models.census import gold_labels
-from loglinear.models.encoder import Encoded
+from loglinear.models.building.census import gold_labels
+from loglinear.models.encoding.encoder import Encoded
 
 
 def class_factors(given: Any, classes: list[Any], totals: Array) -> Array:

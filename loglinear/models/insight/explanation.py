@@ -13,9 +13,10 @@ import numpy as np
 from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.blocks import Block, CellBlock, SparseBlock
 from loglinear.engine.layout import Layout
-from loglinear.models.chunks import Chunk
-from loglinear.models.display import shown, table
-from loglinear.models.encoder import Encoded, Encoder
+from loglinear.metrics import table
+from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.encoder import Encoded, Encoder
+from loglinear.models.insight.display import shown
 from loglinear.models.model import Model
 from loglinear.models.weights import keys_at
 from loglinear.structures.base import Scores, add_output

@@ -18,8 +18,8 @@ from loglinear.features.matrices import columns_of
 from loglinear.features.names import Names
 from loglinear.features.sites import Sites, Table, is_frame
 from loglinear.features.template import FeatureTemplate
-from loglinear.models.candidates import all_candidates, chosen
-from loglinear.models.chunks import Chunk
+from loglinear.models.encoding.candidates import all_candidates, chosen
+from loglinear.models.encoding.chunks import Chunk
 from loglinear.structures.base import Structure
 
 _SETS = (set, frozenset, list)

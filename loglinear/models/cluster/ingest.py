@@ -12,14 +12,14 @@ from distributed import Client, Future, get_client
 
 from loglinear.engine.arrays import Array
 from loglinear.features.names import Names
-from loglinear.models.chunks import Chunk
-from loglinear.models.encoder import Encoded, Encoder
+from loglinear.models.cluster.partitions import over_partitions
+from loglinear.models.cluster.shipping import for_workers, send_code
+from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.encoder import Encoded, Encoder
+from loglinear.models.encoding.ingest import names_of, weighted
 from loglinear.models.fitting import NO_EXAMPLES, open_encoder
-from loglinear.models.ingest import names_of, weighted
 from loglinear.models.model import Model
-from loglinear.models.partitions import over_partitions
 from loglinear.models.settings import Settings
-from loglinear.models.shipping import for_workers, send_code
 from loglinear.training.workers import ClusterShards, Shard, near, share_out, start
 
 _ARGUMENTS = ("X", "y", "sample_weight", "candidates")

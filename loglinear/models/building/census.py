@@ -9,7 +9,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import Rows, sparse
 from loglinear.features.extractor import EDGE, INPUT, JOINT
-from loglinear.models.encoder import Encoded
+from loglinear.models.encoding.encoder import Encoded
 
 
 class Questions(NamedTuple):

@@ -1,9 +1,10 @@
-"""How much memory there is, and refusing work that cannot fit in it."""
+"""The limits on a model's size, and refusing work that cannot fit in memory."""
 
 import os
 import re
 from pathlib import Path
 
+MAX_WEIGHTS, MAX_LABELS, MAX_LINKED_LABELS = 2**31 - 1, 100_000, 5_000
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 

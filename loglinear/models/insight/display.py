@@ -1,10 +1,7 @@
 """How weights are written in explanations, summaries, reports and plots."""
 
 from loglinear.escaping import printable
-from loglinear.metrics import table
 from loglinear.models.weights import Key
-
-__all__ = ["key_cells", "shown", "table"]
 
 
 def shown(value: object, longest: int = 60) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.models.chunks import Chunk
+from loglinear.models.encoding.chunks import Chunk
 
 
 def all_candidates(chunk: Chunk) -> tuple[Any, Array]:

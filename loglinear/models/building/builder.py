@@ -10,17 +10,16 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT, sparse
 from loglinear.features.extractor import EDGE, INPUT, JOINT, TRANSITION
 from loglinear.features.index import Index
-from loglinear.models.census import Census, Questions, take_census, union
-from loglinear.models.class_weights import class_factors, example_factors
-from loglinear.models.encoder import Encoded, Encoder
-from loglinear.models.memory import require
+from loglinear.models.building.census import Census, Questions, take_census, union
+from loglinear.models.building.class_weights import class_factors, example_factors
+from loglinear.models.encoding.encoder import Encoded, Encoder
+from loglinear.models.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS, require
 from loglinear.models.settings import Settings
 from loglinear.models.space import Space, columns_for
 from loglinear.training.batch import Batch
 from loglinear.training.objective import Objective
 from loglinear.training.shards import Shards
 
-MAX_WEIGHTS, MAX_LABELS, MAX_LINKED_LABELS = 2**31 - 1, 100_000, 5_000
 _REMEDY = 'use pairs="seen", a higher min_count, hash_bits or fewer templates'
 
 

@@ -11,13 +11,13 @@ from loglinear.engine.layout import Grid
 from loglinear.features.extractor import EDGE, INPUT, JOINT
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.template import FeatureTemplate
-from loglinear.models import container
-from loglinear.models.building import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS
-from loglinear.models.container import ModelFileError
-from loglinear.models.encoder import Encoder
+from loglinear.models.encoding.encoder import Encoder
+from loglinear.models.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS
 from loglinear.models.model import Model
-from loglinear.models.saving import FAMILIES
 from loglinear.models.space import Space
+from loglinear.models.storage import container
+from loglinear.models.storage.container import ModelFileError
+from loglinear.models.storage.saving import FAMILIES
 from loglinear.registry import UnknownNameError, from_json
 from loglinear.structures import Structure
 from loglinear.training.solve import Result

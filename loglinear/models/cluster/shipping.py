@@ -7,7 +7,7 @@ from typing import Any
 
 import cloudpickle
 
-from loglinear.models.encoder import Encoder
+from loglinear.models.encoding.encoder import Encoder
 from loglinear.models.model import Model
 
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from loglinear.features.index import Index
 from loglinear.features.names import Names
-from loglinear.models.chunks import Chunk
-from loglinear.models.encoder import Encoded, Encoder
+from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.encoder import Encoded, Encoder
 
 _SECONDS_BEFORE_WORKERS = 1.0
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas
-from loglinear.models.display import key_cells, shown, table
+from loglinear.metrics import table
+from loglinear.models.building.strengths import default_l2, free_weights, strengths
+from loglinear.models.insight.display import key_cells, shown
 from loglinear.models.model import Model
 from loglinear.models.space import Space
-from loglinear.models.strengths import default_l2, free_weights, strengths
 from loglinear.models.weights import LABELS_IN_KEY, Key, keys_at
 from loglinear.training.batch import Batch
 from loglinear.training.gap import Iterate

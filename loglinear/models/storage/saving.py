@@ -9,9 +9,9 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Columns, Index
-from loglinear.models import container
 from loglinear.models.model import Model
 from loglinear.models.space import Space
+from loglinear.models.storage import container
 from loglinear.registry import to_json
 
 FAMILIES = ("bias", "input", "joint", "transition", "edge")

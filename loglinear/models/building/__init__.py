@@ -1,0 +1,1 @@
+"""From encoded training data to the weights that exist, their objective and their prior."""

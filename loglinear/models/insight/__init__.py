@@ -1,0 +1,1 @@
+"""What a model learned: explanations, rankings and standard errors."""
