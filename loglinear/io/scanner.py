@@ -6,13 +6,25 @@ It stops at the first row that needs any judgement, and leaves that to `delimite
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 
 SKIP, STRING, NUMBER = range(3)
-_TAB, _NEWLINE, _SPACE, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO = b'\t\n "+-.0'
-_POWERS = np.array([float(10**n) for n in range(19)])
+_TAB, _NEWLINE, _SPACE, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _E = b'\t\n "+-.0e'
+_REACH = 280  # 19 digits times a power of ten within this are a normal, finite float
+
+
+def _power_of_ten(q: int) -> tuple[int, float]:
+    """(m, s) with m of 64 bits, s a power of two, and m ≤ 10^q · 2⁶⁴ / s < m + 1."""
+    scaled = (10 ** max(q, 0) << 1024) // 10 ** max(-q, 0)
+    bits = scaled.bit_length()
+    return scaled >> (bits - 64), 2.0 ** (bits - 1024)
+
+
+_TENS = np.array(list(map(_power_of_ten, range(-_REACH, _REACH + 1))), "u8, f8")
+_MANTISSAS, _SCALES, _HALVES = _TENS["f0"].copy(), _TENS["f1"].copy(), 0.5 ** np.arange(64)
 
 
 class Scanned(NamedTuple):
@@ -137,23 +149,63 @@ def _has_ink(cell: Array, start: int, end: int) -> bool:
 
 @inline
 def _decimal(cell: Array, at: int, end: int) -> Any:
-    """The value of a short, plain decimal; NaN if the cell is empty, and inf for anything else.
-
-    Digits below 2⁵³ and their power of ten are both exact, so one division rounds correctly.
-    """
+    """The value of a decimal of up to 19 digits; NaN if the cell is empty, and inf for the rest."""
     if at == end:
         return np.nan
-    sign = -1.0 if cell[at] == _MINUS else 1.0
-    at += cell[at] == _MINUS or cell[at] == _PLUS
-    digits, point = np.int64(0), -1
-    for i in range(at, end):
-        digit = np.int64(cell[np.uint64(i)]) - _ZERO
-        if 0 <= digit <= 9:
-            digits = 10 * digits + digit
-        elif cell[i] == _POINT and point < 0:
-            point = i
-        else:
-            return np.inf
-    if not 0 < end - at - (point >= 0) <= 18 or digits > 2**53:
+    sign, first = _sign(cell, at, end)
+    digits, at = _digits(cell, first, end, np.uint64(0))
+    count, power = at - first, 0
+    if at < end and cell[at] == _POINT:
+        point = at
+        digits, at = _digits(cell, point + 1, end, digits)
+        power = point + 1 - at
+        count -= power
+    if count == 0:
         return np.inf
-    return sign * (digits / _POWERS[0 if point < 0 else end - point - 1])
+    while count > 19 and (cell[first] == _ZERO or cell[first] == _POINT):
+        count, first = count - (cell[first] == _ZERO), first + 1
+    if at < end and (cell[at] | 32) == _E:  # in either case
+        direction, first = _sign(cell, at + 1, end)
+        exponent, at = _digits(cell, first, end, np.uint64(0))
+        if not 0 < at - first < 5:
+            return np.inf
+        power += direction * np.int64(exponent)
+    if at < end or count > 19 or abs(power) > _REACH:
+        return np.inf
+    value = _rounded(digits, power) if digits else 0.0
+    return value if value == np.inf else sign * value
+
+
+@inline
+def _sign(cell: Array, at: int, end: int) -> tuple[int, int]:
+    """1 or −1, and where the digits start."""
+    byte = cell[at] if at < end else _ZERO
+    return 1 - 2 * (byte == _MINUS), at + ((byte == _MINUS) | (byte == _PLUS))
+
+
+@inline
+def _digits(cell: Array, start: int, end: int, value: Any) -> tuple[Any, int]:
+    """`value` with a run of digits appended, modulo 2⁶⁴, and where the run ends."""
+    for at in range(start, end):
+        digit = np.uint64(cell[np.uint64(at)]) - np.uint64(_ZERO)
+        if digit > np.uint64(9):
+            return value, at
+        value = np.uint64(10) * value + digit
+    return value, end
+
+
+@inline
+def _rounded(digits: Any, power: int) -> Any:
+    """The float nearest to digits · 10^power, or inf if 64 bits of the product cannot tell.
+
+    `top` is less than 4 below the true product: under 1 for the mantissa's cut, for each of the
+    two shifts, and for the low halves' product. Rounding is monotonic, so if both ends of that
+    range give one float, so does all between.
+    """
+    shift, half, low = leading_zeros(digits), np.uint64(32), np.uint64(2**32 - 1)
+    a, b = digits << shift, _MANTISSAS[power + _REACH]
+    a1, a0, b1, b0 = a >> half, a & low, b >> half, b & low
+    top = a1 * b1 + (a1 * b0 >> half) + (a0 * b1 >> half)
+    if np.float64(top) != np.float64(top + np.uint64(4)):
+        return np.inf
+    return np.float64(top) * _HALVES[shift] * _SCALES[power + _REACH]

@@ -1,13 +1,17 @@
+import math
 import random
+from decimal import Decimal
 
+import numpy as np
 import pytest
 
-from loglinear.io import DataError, Source, delimited
+from loglinear.io import DataError, Source, delimited, scanner
 
 TEXTS = ["a", " b ", "", '"q"', '"x""y"', '"1{0}2"', '"l1\nl2"', '"a\tb\nc\td"', 'in"side', '"open']
 TEXTS += ["é", "\u3000", "あ", '""', ' "pad" ', "\0"]
 NUMBERS = ["1", "-0.25", "+.5", "7.", "", "1e-3", "0.12345678901234567", '"3"', " 4 ", "NA", "1_0"]
 NUMBERS += ["9007199254740993", "inf", ".", "-", "1.2.3", "123456789012345678901"]
+NUMBERS += ["1e", "e5", ".e5", "1E+2", "1e-", "1e2.5", "1e999", "1e-999", "-0e0", "1e--2", "--1"]
 
 
 def read(path):
@@ -38,8 +42,30 @@ def test_the_kernel_reads_what_the_plain_parser_reads(tmp_path, monkeypatch, sep
         assert fast == plain or (isinstance(fast, str) and isinstance(plain, str)), rows
 
 
-def test_decimals_are_rounded_as_float_rounds_them(tmp_path):
+def spellings(rng):
+    """A float as programs write it, random digits, and digits at or next to a rounding tie."""
+    x = rng.gauss() * 10.0 ** rng.choice([0, -3, 17, rng.randint(-323, 307)])
+    yield from (repr(x), f"{x:.17g}", f"{x:.18e}", f"{rng.gauss():.{rng.randint(0, 22)}f}")
+    digits = "0" * rng.randint(0, 5) + str(rng.getrandbits(rng.randint(1, 68)))
+    point = rng.randint(0, len(digits))
+    yield f"{digits[:point]}.{digits[point:]}E{rng.randint(-300, 285):+}"
+    tie = (Decimal(x) + Decimal(math.nextafter(x, 0))) / 2
+    yield from (f"{tie:.18e}", f"{tie:.17e}")
+    yield str(((rng.getrandbits(53) | 2**53 | 1) << rng.randint(0, 10)) + rng.randint(-1, 1))
+
+
+def test_decimals_are_rounded_as_float_rounds_them():
     rng = random.Random(1)
-    cells = [f"{rng.uniform(-1e4, 1e4):.{rng.randint(0, 15)}f}" for _ in range(20_000)]
-    (path := tmp_path / "t.csv").write_text("a,n,c\n" + "".join(f"x,{n},y\n" for n in cells))
-    assert [row[2] for row in read(path)] == [repr(float(n)) for n in cells]
+    cells = ["0.0", "-0.0", "5e-324", "1.7976931348623157e308", "9999999999999999999e280", "1e-280"]
+    cells += [cell for _ in range(20_000) for cell in spellings(rng)]
+    found = scanner.scan("\n".join(cells) + "\n", ",", [scanner.NUMBER]).numbers
+    assert list(map(repr, found.ravel().tolist())) == [repr(float(cell)) for cell in cells]
+
+
+@pytest.mark.parametrize("style", ["{!r}", "{:.17g}", "{:.18e}"])
+def test_full_precision_floats_seldom_leave_the_kernel(monkeypatch, style):
+    values, deferred = np.random.default_rng(0).normal(size=5000).tolist(), []
+    monkeypatch.setattr(scanner, "float", lambda x: deferred.append(x) or float(x), raising=False)
+    text = "".join(f"{style.format(value)}\n" for value in values) + "9007199254740993\n"
+    assert scanner.scan(text, ",", [scanner.NUMBER]).numbers[:-1, 0].tolist() == values
+    assert 0 < len(deferred) < 50
