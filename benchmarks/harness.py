@@ -16,7 +16,7 @@ _FOUND = Path(__file__).with_name(".settings.json")
 
 @dataclass
 class Run:
-    """One side of a comparison. With `short`, it had not reached the optimum when it was stopped."""
+    """One side of a comparison. With `short`, it was stopped before the optimum."""
 
     seconds: float
     objective: float | None = None

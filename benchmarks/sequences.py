@@ -72,7 +72,7 @@ def strings(name, sentence):
 
 
 def objective(name, weights, prior):
-    """The penalised negative log-likelihood of {(name, *labels): weight}, by the forward algorithm."""
+    """The penalised negative log-likelihood of {(name, *labels): weight}, by a forward pass."""
     X, y = data.sequences(name, "train")
     labels = {label: k for k, label in enumerate(sorted({tag for tags in y for tag in tags}))}
     rows = {key: n for n, key in enumerate({key[0] for key in weights}, 1)}

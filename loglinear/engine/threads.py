@@ -31,7 +31,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def run_groups(function: Callable[[Iterable[T]], R], groups: Sequence[Sequence[T]]) -> list[R]:
-    """Call `function` on each group, all at once. An error or Ctrl-C stops each at its next item."""
+    """Call `function` on all groups at once. An error or Ctrl-C stops each at its next item."""
     if len(groups) == 1:
         return [function(groups[0])]
     stop = threading.Event()

@@ -33,7 +33,7 @@ NO_EXAMPLES = "there are no examples to train on: X is empty, or every sample we
 
 
 class FitInterrupted(KeyboardInterrupt):
-    """Ctrl-C during a fit. The estimator is unchanged; `model` is another with the weights so far."""
+    """Ctrl-C during a fit. The estimator is unchanged; `model` has the weights so far."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()

@@ -62,7 +62,7 @@ class Chain(Structure, name="Chain"):
         viterbi.penalise(*scores, penalties)
 
     def n_best(self, scores: Scores, n: int) -> tuple[Array, Array]:
-        """Labellings (n × sites), best first, and their scores (n × examples; −inf past the last)."""
+        """Labellings (n × sites), best first, and scores (n × examples; −inf past the last)."""
         longest = int(np.diff(scores.bounds).max())
         n = min(n, scores.labels ** min(longest, 64))
         labellings = np.zeros((n, len(scores.nodes)), np.int64)

@@ -211,7 +211,7 @@ def in_log_space(
     beta: Array,
     counts: Array,
 ) -> None:
-    """The same recurrences on logarithms, which cannot underflow: K² exponentials for each token."""
+    """The same recurrences on logarithms, which cannot underflow: K² exponentials a token."""
     shared, terms, sums = len(edges) == 1, alpha[-1], beta[-1]
     for n in range(len(weights)):
         start, length = bounds[n], bounds[n + 1] - bounds[n]

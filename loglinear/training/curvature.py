@@ -38,7 +38,7 @@ class Curvature:
         if any(
             g.target == NODES and g.columns > 1 and not g.whole and g.size for g in layout.grids
         ):
-            whole = []  # beside rows of some labels only, the head's inverse does more harm than good
+            whole = []  # beside rows of some labels only, the head's inverse does harm
         # Where each site takes one label, the mean of a row of weights changes no probability.
         structure = objective.problem.structure
         self.full = whole if (structure.enumerated or structure.partial) and not prior.l1 else []

@@ -124,7 +124,7 @@ class DualAscent:
         return map(self._pool, np.array_split(order, count))
 
     def resume(self, prior: Prior, w: Array) -> None:
-        """Start from α = p(w), unless the dual objective is lower there than it is with no start."""
+        """Start from α = p(w), unless the dual objective is lower there than with no start."""
         free, prior = prior.free, replace(prior, dtype=w.dtype)
         loss, gradient = self.objective.evaluate(w)
         value, slope = prior.apply(w, loss, gradient)

@@ -63,7 +63,7 @@ class Gap:
     def iterate(
         self, w: Array, value: float, loss: float, gradient: Array, estimate: float = np.inf
     ) -> Iterate:
-        """Take in the objective at w, the loss and its gradient, and the solver's own `estimate`."""
+        """Take in the objective at w, the loss and its gradient, and the solver's `estimate`."""
         gap = value - self._lower_bound(w, loss, gradient) if self.dual else np.inf
         return Iterate(
             lambda: w, value, max(0.0, gap if self.bound else min(gap, estimate)), self.bound

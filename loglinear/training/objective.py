@@ -42,7 +42,7 @@ class Objective:
         return self._totals[0] / self.weight if self.weight else 0.0
 
     def noise(self, value: float) -> float:
-        """The rounding error of a loss near `value`. Each decision adds some, however sure it is."""
+        """The rounding error of a loss near `value`. Each decision adds some, however sure."""
         return float(np.finfo(self.dtype).eps) * (self.weight + 4 * value)
 
     def evaluate(self, w: Array) -> tuple[float, Array]:

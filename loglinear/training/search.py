@@ -17,7 +17,7 @@ _FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest
 
 @dataclass(frozen=True)
 class Search:
-    """The strengths tried, their mean log loss on held-out examples, and which examples those were."""
+    """The strengths tried, their mean log loss on held-out examples, and which those were."""
 
     strengths: tuple[float, ...]
     losses: tuple[float, ...]
@@ -30,7 +30,7 @@ class Search:
 
 
 def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
-    """Walk from a strong prior to weak ones, each fit starting from the last, until the loss rises."""
+    """Weaken the prior, each fit starting from the last, until the loss rises."""
     whole = solver.objective
     training, held = (
         Objective(whole.problem, whole.shards.map(_side, solver.seed, side), whole.dtype)

@@ -155,7 +155,7 @@ class Solver:
         return "dual" if suits and attributes > 128 else "lbfgs"
 
     def _gives_way(self, name: str, prior: Prior) -> bool:
-        """Whether a slow L-BFGS hands over to Newton, as it does where Hessian products are cheap."""
+        """Whether a slow L-BFGS hands over to Newton: it does where Hessian products are cheap."""
         cheap = self.objective.problem.structure.enumerated and not prior.l1
         return name == "lbfgs" and self.name == "auto" and cheap
 
