@@ -1,7 +1,7 @@
 """The linear-chain conditional random field."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -37,6 +37,16 @@ class CRF(LogLinear):
     structure: Chain = field(default=Chain(), init=False)
     _kind = "CRF"
 
+    def _check(self) -> None:
+        super()._check()
+        _listed_pairs(self.constraints)
+
+    def _chunks(
+        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+    ) -> Iterator[Chunk]:
+        for chunk in chunks(X, y, weights, candidates):
+            yield chunk._replace(inputs=_held(chunk.inputs), outputs=_held(chunk.outputs))
+
     def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Chunk, Encoded]]:
         """Encoded chunks, each with the labels that its sites are allowed."""
         encoder = self._model.space.encoder
@@ -51,7 +61,7 @@ class CRF(LogLinear):
         model, given = self._model, self.constraints
         if given is None or given is False:
             return None
-        if not (isinstance(given, str) and given == "auto"):
+        if _listed_pairs(given):
             return np.where(tagging.listed(model.space.classes, given), -np.inf, 0.0)
         if "scheme" not in model.cache:
             forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
@@ -129,7 +139,27 @@ class CRF(LogLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of tokens predicted right, among those that have a label."""
-        return self._accuracy(self._chunks(X, y, sample_weight), _matches)
+        return self._accuracy(self._chunks(X, self._need(y), sample_weight), _matches)
+
+
+def _listed_pairs(constraints: Any) -> bool:
+    """Whether `constraints` lists pairs. A generator is refused: it would serve one prediction."""
+    if isinstance(constraints, str) and constraints == "auto":
+        return False
+    if isinstance(constraints, Collection) and not isinstance(constraints, str):
+        return True
+    if constraints is None or constraints is False:
+        return False
+    raise ValueError(
+        f'constraints must be "auto", None or a list of pairs of labels, not {constraints!r:.60}'
+    )
+
+
+def _held(sequences: Any) -> Any:
+    """With a list for each sequence that is an iterator, as a fit reads some twice."""
+    if isinstance(sequences, list) and not set(map(type, sequences)) <= {list}:
+        return [list(one) if isinstance(one, Iterator) else one for one in sequences]
+    return sequences
 
 
 def _allowed(encoder: Encoder, chunk: Chunk, bounds: Array) -> Rows:

@@ -18,7 +18,7 @@ from loglinear.models.contract import Contract, ConvergenceWarning, familiar
 from loglinear.models.encoding.chunks import Chunk, chunks
 from loglinear.models.encoding.encoder import Encoded
 from loglinear.models.fitted import Fitted
-from loglinear.models.model import Model
+from loglinear.models.model import Model, total_weight
 from loglinear.models.settings import Settings
 from loglinear.models.storage import restoring, saving
 from loglinear.models.weights import Key, Weights, keys_at
@@ -61,16 +61,18 @@ class LogLinear(Settings, Fitted, Contract):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, candidates: Any, validation: Any) -> Self:
         self._check()
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        self._need(y)
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
                 raise ValueError("validation must be (X, y), or (X, y, candidates)")
             inputs, outputs, options = (*validation, None)[:3]
-            validation = self._chunks(inputs, outputs, None, options)
+            validation = self._chunks(inputs, self._need(outputs), None, options)
         old = vars(self).get("_fitted") if self.warm_start else None
+        if old is not None and self.hash_bits and not old.space.encoder.hashes(self.hash_bits):
+            raise ValueError(
+                f"a warm start cannot change hash_bits to {self.hash_bits}: "
+                "keep the model's own, or set warm_start=False"
+            )
 
         def source() -> Any:
             if cluster.is_partitioned(X):
@@ -84,6 +86,13 @@ class LogLinear(Settings, Fitted, Contract):
                 f"the fit did not converge: {model.result.stop}", familiar(ConvergenceWarning), 3
             )
         return self
+
+    def _need(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        return y
 
     def _select(self, objective: Objective) -> Array | None:
         """A hook: flags for the weights to train, or None for all."""
@@ -145,13 +154,13 @@ class LogLinear(Settings, Fitted, Contract):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of examples predicted exactly."""
         return self._accuracy(
-            self._chunks(X, y, sample_weight), lambda a, b: (operator.eq(a, b), 1)
+            self._chunks(X, self._need(y), sample_weight), lambda a, b: (operator.eq(a, b), 1)
         )
 
     def log_probability(self, X: Any, y: Any, **data: Any) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label."""
         problem, results = self._model.space.problem, [np.empty(0)]
-        for chunk in self._chunks(X, y, **data):
+        for chunk in self._chunks(X, self._need(y), **data):
             encoded = self._encode(chunk)
             results.append(
                 -self._run(encoded, lambda scores, batch: problem.residuals(batch, scores))
@@ -169,7 +178,7 @@ class LogLinear(Settings, Fitted, Contract):
         self, X: Any, y: Any, sample_weight: Any = None, **data: Any
     ) -> Mapping[Key, float]:
         """Σ φ(x, y), with the keys of `weights_`. Examples with unknown labels are left out."""
-        objective, w = self._objective(X, y, sample_weight, **data)
+        objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return Weights(self._model.space, objective.observed_counts(w))
 
     def expected_counts(
@@ -182,7 +191,7 @@ class LogLinear(Settings, Fitted, Contract):
     def entropy(self, X: Any, sample_weight: Any = None, **data: Any) -> float:
         """The conditional entropy H(y | x) in nats, as a mean over the examples."""
         objective, w = self._objective(X, None, sample_weight, **data)
-        if not (weight := sum(batch.weights.sum() for batch in objective.shards.in_memory() or ())):
+        if not (weight := total_weight(objective)):
             raise ValueError("there are no examples to take the entropy of")
         return float(objective.entropy(w) / weight)
 
@@ -209,7 +218,7 @@ class LogLinear(Settings, Fitted, Contract):
         """
         from loglinear.models.insight.summary import summarise
 
-        objective, w = self._objective(X, y, sample_weight, **data)
+        objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return summarise(self._model, objective, w, self.l2_, reference)
 
     def save(self, path: str | PathLike[str], notes: Any = None) -> None:

@@ -116,6 +116,8 @@ def as_array(values: list[Any]) -> Array:
     """An array with one element for each value: of numbers or text if that loses nothing."""
     kinds = set(map(type, values))
     alike = len(kinds) == 1 and kinds <= {str, int, float, bool}
-    if alike and (plain := np.array(values)).tolist() == values:
-        return plain
+    if alike:
+        plain = np.array(values)  # which drops a text's final NULs, and makes floats of huge ints
+        if plain.tolist() == values and type(plain.item(0)) in kinds:
+            return plain
     return np.fromiter(values, object, len(values))

@@ -124,7 +124,7 @@ class MaxEnt(LogLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, candidates: Any = None) -> float:
         """Accuracy."""
-        data = self._chunks(X, y, sample_weight, candidates)
+        data = self._chunks(X, self._need(y), sample_weight, candidates)
         return self._accuracy(data, lambda predicted, gold: (position([predicted], gold) + 1, 1))
 
     def __sklearn_tags__(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 from loglinear.engine.arrays import Array
 from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.model import total_weight
 from loglinear.models.settings import Settings
 from loglinear.training.objective import Objective
 from loglinear.training.solve import Progress, Result
@@ -39,6 +40,11 @@ class Monitor:
     """A solver's watcher. `wrap(weights, result)` makes an estimator for the callback."""
 
     def __init__(self, settings: Settings, validation: Objective | None, wrap: Any) -> None:
+        if validation is not None and not total_weight(validation):
+            raise ValueError(
+                "the validation set is empty, or each of its examples has a label that y does not: "
+                "write its labels as they are in y"
+            )
         self.settings, self.validation, self.wrap = settings, validation, wrap
         self.bar = _bar(settings.verbose, "training", " iterations")
         self.latest: Progress | None = None

@@ -257,3 +257,17 @@ def test_training_on_values_of_ten_thousand_reaches_the_optimum():
 def test_score_is_over_the_tokens_that_have_a_label():
     model = tagger(["a b"])
     assert model.score([list("abab"), ["a"]], [["a", "unseen", None, {"a", "b"}], ["b"]]) == 0.5
+
+
+def test_each_sequence_may_be_an_iterator():
+    X, y = [["a", "b"], ["b"]], [[0, 1], [1]]
+    model = CRF().fit(map(iter, X), map(iter, y))
+    assert dict(model.weights_) == dict(CRF().fit(X, y).weights_)
+    assert model.score(map(iter, X), map(iter, y)) == 1
+
+
+def test_a_warm_start_can_drop_the_transitions():
+    X, y = [["a", "b"], ["b"]], [[0, 1], [1]]
+    model = CRF(warm_start=True).fit(X, y).set_params(transitions="none").fit(X, y)
+    cold = CRF(transitions="none").fit(X, y)
+    assert dict(model.weights_) == pytest.approx(dict(cold.weights_), abs=1e-6)

@@ -136,3 +136,9 @@ def test_no_examples_give_no_predictions():
     model = MaxEnt().fit(["a", "b"], [0, 1])
     assert model.predict([]).shape == (0,)
     assert model.predict_proba([]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("labels", [[2**63, -1], list(np.array(["2020", "2021"], "M8[ns]"))])
+def test_labels_that_numpy_would_convert_come_back_as_given(labels):
+    predicted = MaxEnt().fit(["a", "b"], labels).predict(["a", "b"])
+    assert list(map(repr, predicted)) == list(map(repr, labels))

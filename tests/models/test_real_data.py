@@ -7,8 +7,6 @@ import pytest
 from loglinear import CRF, MaxEnt, metrics
 from loglinear.features import Patterns, Words
 
-ROUGHLY = 1e-2  # for tests of the templates: the default tol takes several times as long
-
 
 def sentences(path, encoding="utf-8", separator=" "):
     blocks = gzip.decompress(path.read_bytes()).decode(encoding).strip().split("\n\n")
@@ -81,7 +79,7 @@ def test_default_templates_tag_parts_of_speech(shared):
         words = [[row for row in sentence if row[0].isdigit()] for sentence in rows]
         return column(words, 1), column(words, 3)
 
-    assert CRF(tol=ROUGHLY).fit(*read("train")).score(*read("test")) >= 0.948
+    assert CRF().fit(*read("train")).score(*read("test")) >= 0.948
 
 
 def test_default_templates_find_entities(shared):
@@ -89,5 +87,5 @@ def test_default_templates_find_entities(shared):
         sentences(shared / f"data/conll2002-es/esp.{part}.gz", "latin-1")
         for part in ("train", "testb")
     )
-    model = CRF(tol=ROUGHLY).fit(column(train, 0), column(train, 2))
+    model = CRF().fit(column(train, 0), column(train, 2))
     assert chunk_f1(column(test, 2), model.predict(column(test, 0))) >= 0.80

@@ -113,3 +113,35 @@ def test_an_interrupted_warm_start_keeps_the_old_model_and_offers_the_new():
     assert dict(model.weights_) == before
     assert model.predict_proba(["c"]).shape == (1, 2)
     assert caught.value.model.predict(["c", "d"]).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("validation", [([], []), (X, ["0", "1", "1"])])
+def test_a_validation_set_that_measures_nothing_is_refused(validation):
+    with pytest.raises(ValueError, match="the validation set is empty, or"):
+        MaxEnt().fit(X, Y, validation=validation)
+
+
+@pytest.mark.parametrize("method", ["score", "log_probability", "observed_counts", "summary"])
+def test_a_method_that_needs_labels_says_so(method):
+    with pytest.raises(ValueError, match="requires y"):
+        getattr(MaxEnt().fit(X, Y), method)(X, None)
+
+
+@pytest.mark.parametrize("data", [({"a", "b"}, [0, 1]), (["a", "b"], {"yes", "no"})])
+def test_sets_are_refused_as_their_order_would_pair_x_and_y_at_random(data):
+    with pytest.raises(TypeError, match="must"):
+        MaxEnt().fit(*data)
+
+
+@pytest.mark.parametrize("constraints", ["bio", True, iter([(0, 1)])])
+def test_bad_constraints_are_refused_before_training(constraints):
+    with pytest.raises(ValueError, match="constraints must be"):
+        CRF(constraints=constraints).fit([["a", "b"]], [[0, 1]])
+
+
+@pytest.mark.parametrize("before", [None, 6])
+def test_a_warm_start_cannot_change_the_hashing(before):
+    model = MaxEnt(hash_bits=before, warm_start=True).fit(["a", "b"], [0, 1])
+    model.fit(["a", "c"], [0, 1])
+    with pytest.raises(ValueError, match="cannot change hash_bits to 8"):
+        model.set_params(hash_bits=8).fit(["a", "b"], [0, 1])

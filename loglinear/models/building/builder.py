@@ -110,7 +110,9 @@ class Builder:
         if family in self.new_ids:
             attributes = self.new_ids[family][attributes].astype(np.int64)
         pairs = self._relabelled(family, attributes, columns_seen, k)
-        return union([pairs] if self.old is None else [pairs, self._old_pairs(self.old, family)])
+        if self.old is None or (family == TRANSITION and self.settings.transitions == "none"):
+            return union([pairs])
+        return union([pairs, self._old_pairs(self.old, family)])
 
     def _relabelled(self, family: int, attributes: Array, columns: Array, k: int) -> Array:
         """Pairs in the new numbering, from columns over the first k labels as they were met."""

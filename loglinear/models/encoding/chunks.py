@@ -14,6 +14,7 @@ from loglinear.features.sites import Table, is_frame
 # more tokens share the work of a template.
 _STREAMED, _HELD = 1 << 15, 1 << 18
 _SIZED = {list, tuple, dict, set}
+_NOT_EXAMPLES = str, bytes, Mapping, set, frozenset  # a set has no order to match X and y by
 
 
 class Chunk(NamedTuple):
@@ -92,7 +93,7 @@ def _inputs(X: Any) -> Any:
             return X.tolist()
         if X.ndim:
             return X
-    elif isinstance(X, Iterable) and not isinstance(X, str | bytes | Mapping):
+    elif isinstance(X, Iterable) and not isinstance(X, _NOT_EXAMPLES):
         return list(X) if isinstance(X, tuple) else X
     raise TypeError(f"X must be a collection of examples, not one {type(X).__name__}: pass [x]")
 
@@ -122,7 +123,7 @@ class _Reader:
         if hasattr(values, "__array__"):
             values = np.asarray(values)
         elif values is not None and (
-            isinstance(values, str | Mapping) or not isinstance(values, Iterable)
+            isinstance(values, _NOT_EXAMPLES) or not isinstance(values, Iterable)
         ):
             raise TypeError(f"{name} must have an entry for each example, not be {values!r:.60}")
         self.name, self.values, self.taken = name, values, 0

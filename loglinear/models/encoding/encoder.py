@@ -144,6 +144,11 @@ class Encoder:
         """Whether any weight is tied to a label."""
         return not self.candidates or self.bias or INPUT in self.families
 
+    def hashes(self, bits: int) -> bool:
+        """Whether all that the templates yield is hashed into 2**bits buckets."""
+        used = (self.vocabularies[family] for family in self.families - {self.matrix})
+        return all(names.hashed and len(names) == 1 << bits for names in used)
+
     def learn_labels(self, chunk: Chunk) -> None:
         """Take in the labels of a chunk, and nothing else."""
         self._gold(chunk, self.structure.all_sites(chunk.inputs)[1])
@@ -287,8 +292,10 @@ def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
 
 
 def _checked(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
-    if type(label).__name__ in ("NAType", "NaTType"):
+    is_time = isinstance(label, np.datetime64 | np.timedelta64)  # `item` can make an int of one
+    if isinstance(label, np.generic) and not is_time:
+        label = label.item()
+    if type(label).__name__ in ("NAType", "NaTType") or (is_time and np.isnat(label)):
         raise ValueError(f"y holds {label!r}: every example needs a label")
     if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
         raise ValueError(
