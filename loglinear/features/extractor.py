@@ -49,9 +49,16 @@ def as_templates(features: Any) -> list[FeatureTemplate]:
     ]
     for template in templates:
         if not isinstance(template, FeatureTemplate):
-            hint = "call it" if isinstance(template, type) else "decorate it with @input_template"
-            raise TypeError(f"{template!r:.60} is not a template: {hint}")
+            raise TypeError(f"{template!r:.60} is not a template: {_remedy(template)}")
     return templates
+
+
+def _remedy(given: Any) -> str:
+    if isinstance(given, type):
+        return f"call it, as in {given.__name__}()"
+    if isinstance(given, list | tuple):
+        return "unpack the inner list with *"
+    return "decorate it with @input_template" if callable(given) else "see loglinear.features"
 
 
 def sources(templates: Sequence[FeatureTemplate], candidates: bool) -> list[Source]:

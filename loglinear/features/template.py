@@ -16,6 +16,7 @@ from loglinear.registry import Registered, Registry
 
 MAX_TERMS, MAX_FACTORS, MAX_OFFSET, MAX_DEPTH = 10_000, 32, 1000, 64
 Kind = Literal["input", "joint", "window"]
+_ARGUMENTS = {"input": ("x",), "joint": ("x", "y"), "window": ("tokens", "t")}
 registry = Registry("template")
 
 
@@ -160,7 +161,9 @@ class Shifted(CompoundTemplate, name="Shifted"):
 
     def __init__(self, template: FeatureTemplate, offsets: Sequence[int]) -> None:
         if not offsets or not all(isinstance(offset, int) for offset in offsets):
-            raise TypeError(f"at() takes one or more whole numbers, not {offsets!r}")
+            raise TypeError(
+                f"at() takes one or more whole numbers, as in Lower().at(-1, 0), not {offsets!r}"
+            )
         self.template, self.offsets = template, tuple(offsets)
         terms, factors, reach, depth = template.extent()
         reach += max(map(abs, offsets))
@@ -216,6 +219,13 @@ def _decorator(kind: Kind, name: str) -> Callable[[Callable[..., Any]], FeatureT
 def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> FeatureTemplate:
     if not inspect.isfunction(function):
         raise TypeError(f"{kind}_template takes a function written with def, not {function!r:.60}")
+    try:
+        inspect.signature(function).bind(*_ARGUMENTS[kind])
+    except TypeError:
+        raise TypeError(
+            f"@{kind}_template needs a function of ({', '.join(_ARGUMENTS[kind])}), "
+            f"not {function.__name__}{inspect.signature(function)}"
+        ) from None
     # Pickle finds a function by its name, which may now hold the template. Either has `extract`.
     vars(function)["extract"] = function
     qualname = function.__qualname__.removesuffix(".extract")

@@ -50,12 +50,16 @@ class _Ngrams(BulkTemplate):
         return self._cut([text.lower() for text in texts] if self.lowercase else texts)
 
     def _text(self, x: Any) -> str:
-        text = x if self.field is None else x[self.field]
+        try:
+            text = x if self.field is None else x[self.field]
+        except (LookupError, TypeError):
+            raise LookupError(f"there is no field {self.field!r} in {x!r:.60}") from None
         if isinstance(text, str):
             return text
         if self.field is not None and (text is None or text != text):  # an empty cell
             return ""
-        raise TypeError(f"expected text, not {text!r:.60}")
+        remedy = "; pass that column alone, or name it with field=" * isinstance(text, dict)
+        raise TypeError(f"expected text, not {text!r:.60}{remedy}")
 
     def extract(self, x: Any) -> Iterable[tuple[str, float]]:
         counts = Counter(self._normalised([self._text(x)])[0].strings())

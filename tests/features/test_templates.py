@@ -222,3 +222,25 @@ def test_a_conjunction_that_explodes_is_refused():
 def test_what_is_not_a_template_gets_a_hint(given, hint):
     with pytest.raises(TypeError, match=hint):
         MaxEnt([given]).fit(["a", "b"], [0, 1])
+
+
+def test_a_function_with_the_wrong_arguments_is_refused_where_it_is_defined():
+    with pytest.raises(TypeError, match=r"function of \(x, y\), not lonely\(x\)"):
+
+        @joint_template("lonely")
+        def lonely(x):
+            yield x
+
+
+@pytest.mark.parametrize(
+    ("features", "X", "remedy"),
+    [
+        ([[Lower()], Lower()], ["a", "b"], "unpack the inner list"),
+        ([Lower], ["a", "b"], r"as in Lower\(\)"),
+        ([Words()], [{"text": "a"}] * 2, "name it with field="),
+        ([Words(field="text")], ["a", "b"], "no field 'text' in 'a'"),
+    ],
+)
+def test_a_newcomers_mistake_names_its_remedy(features, X, remedy):
+    with pytest.raises((TypeError, ValueError), match=remedy):
+        MaxEnt(features).fit(X, [0, 1])
