@@ -17,7 +17,7 @@ def run(args: Namespace) -> None:
     configure(model := loglinear.load(args.model), args)
     sources, schema = schemas.data_for(model, args)
     figures.check(args.plot, paths.inputs(args, sources))
-    data: Any = feed.pieces(sources, schema, model.classes_.tolist())
+    data: Any = feed.some_pieces(sources, schema, model.classes_.tolist())
     if args.summary or args.counts:
         data = list(data)
     found = scoring.compare(model, data, schema)

@@ -48,6 +48,18 @@ def pieces(
             yield piece
 
 
+def some_pieces(
+    sources: Sequence[Source], schema: Schema, labels: Iterable[Any] = ()
+) -> Iterator[Piece]:
+    """The labelled examples, of which there must be one at least."""
+    piece = None
+    for piece in pieces(sources, schema, labels):
+        yield piece
+    if piece is None:
+        others = ", nor in the other files" * (len(sources) > 1)
+        raise sources[0].error(None, f"there are no examples in it{others}")
+
+
 def streams(data: Iterable[Piece], schema: Schema) -> tuple[Any, Iterator[Any], dict[str, Any]]:
     """X, y and keyword arguments that draw on the pieces as they are asked for more."""
     # itertools.tee would keep dozens of spent pieces alive.

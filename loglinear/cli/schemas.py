@@ -1,5 +1,6 @@
 """Decide how to read data for a model: by its stored schema, or else by its templates."""
 
+import re
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from loglinear.cli import paths
 from loglinear.features import FeatureTemplate, Fields
 from loglinear.features.fields import Given
 from loglinear.io import Schema, Source, infer_schema
-from loglinear.io.names import Header
+from loglinear.io.names import TEXT_NAMES, Header
 from loglinear.io.sequences import conll_width
 from loglinear.io.tables import open_table
 
@@ -16,12 +17,9 @@ _ROLES = ("label", "text", "numbers", "categories", "ignore", "group", "candidat
 
 
 def inferred(source: Source, args: Namespace, labelled: bool = True) -> Schema:
-    """The schema that a file and the flags imply. A token of one column is a plain word."""
+    """The schema that a file and the flags imply."""
     roles = {role: getattr(args, role) for role in _ROLES}
-    schema = infer_schema(source, labelled=labelled, **roles)
-    return (
-        replace(schema, kind="tokens") if (schema.kind, schema.width) == ("columns", 1) else schema
-    )
+    return infer_schema(source, labelled=labelled, **roles)
 
 
 def notes(schema: Schema, model: Any) -> dict[str, Any]:
@@ -55,13 +53,29 @@ def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[S
         sources = paths.sources(args.data, args, "crfsuite" if ready else "conll")
         schema = Schema("features") if ready else _of_tagger(model, sources[0], args)
     else:
-        sources = paths.sources(args.data, args)
+        text = {getattr(leaf, "field", "") for leaf in _leaves(model)} == {None}
+        sources = paths.sources(args.data, args, "tsv" if text else None)
         schema = _of_classifier(model, sources[0], args, labelled)
+    if schema.kind == "text" and not labelled:
+        for source in sources:
+            if source.assumed and _is_plain_text(source, schema):
+                source.format = "tsv"
     if isinstance(model, MaxEnt):
         chooses = model._model.space.encoder.candidates
         if chooses and schema.kind != "candidates" and model.candidates is None:
             raise ValueError("the model chooses among candidates; pass --candidates or --group")
     return sources, schema
+
+
+def _is_plain_text(source: Source, schema: Schema) -> bool:
+    """Whether a file that was only assumed to be in the training format starts otherwise."""
+    line = next((lines[0][1].strip() for lines in source.preview().lines()), "")
+    if source.format == "jsonl":
+        return not line.startswith(("{", "["))
+    # Prose has a space after its commas; a header that does is known by its column of text.
+    cells = Header(cell.strip(' "') for cell in re.split("[,;]", line))
+    prose = not (re.search(r"[,;]\S|\t", line) or cells.find(*schema.text, *TEXT_NAMES))
+    return source.format == "csv" and prose
 
 
 def _overridden(schema: Schema, args: Namespace) -> Schema:

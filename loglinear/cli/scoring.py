@@ -36,8 +36,6 @@ def compare(model: Any, data: Iterable[feed.Piece], schema: Schema) -> Compariso
             _add_sequences(found, model, piece, *found.sequences)
         else:
             _add_examples(found, model, piece, schema)
-    if not found.gold:
-        raise ValueError("there are no examples to score")
     return found
 
 

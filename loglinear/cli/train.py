@@ -62,9 +62,8 @@ def _fit(
     labels = old.classes_.tolist() if old else ()
     # An old model's matrix cannot grow, and new columns must not be dropped in silence.
     strict = replace(schema, sparse=False) if old and schema.kind == "matrix" else schema
-    data = feed.pieces(sources, strict, labels)
-    if (sample := next(data, None)) is None:
-        raise sources[0].error(None, "there are no examples in it")
+    data = feed.some_pieces(sources, strict, labels)
+    sample = next(data)
     model.features = templates.chosen(args, schema, sample, old)
     if args.verbose:
         console.say(f"columns: {schema.describe()}")

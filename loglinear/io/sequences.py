@@ -36,13 +36,14 @@ def conll_schema(source: Source, label: str | None) -> Schema:
         raise source.error(line, "there is one column; training needs a word and its label")
     if label and label not in map(str, range(2, width + 1)):
         raise source.error(line, f"--label is a column's number, from 2 to {width}")
-    return Schema("columns", label=label or str(width), width=width - 1, format=source.format)
+    kind = "tokens" if width == 2 else "columns"
+    return Schema(kind, label=label or str(width), width=width - 1, format=source.format)
 
 
 def conllu_schema(source: Source, label: str | None) -> Schema:
     """The word form is the only feature, since the other columns would give the label away."""
     name = _CONLLU[_conllu_column(source, label)]
-    return Schema("columns", label=name, width=1, format=source.format)
+    return Schema("tokens", label=name, width=1, format=source.format)
 
 
 def read_conll(source: Source, schema: Schema, labelled: bool) -> Iterator[Batch]:

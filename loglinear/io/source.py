@@ -33,7 +33,8 @@ class Source:
     """Where data is and how it is written. It holds no open file, so it can go to a worker.
 
     The format is `format` if given, else the extension's, else `fallback` (such as the format
-    that a model was trained on). The path "-" is standard input, which can be read only once.
+    that a model was trained on), and then it is `assumed`. The path "-" is standard input, which
+    can be read only once.
     """
 
     def __init__(
@@ -45,7 +46,9 @@ class Source:
     ) -> None:
         self.path, self.encoding = os.fspath(path), encoding
         self.name = "standard input" if self.path == "-" else self.path
-        self.format = self._choose_format(format, fallback)
+        extension = Path(self.path.lower().removesuffix(".gz")).suffix
+        named = format or _EXTENSIONS.get(extension)
+        self.format, self.assumed = self._checked_format(named or fallback), not named
         try:
             "".encode(encoding)
         except (LookupError, UnicodeError):
@@ -78,15 +81,13 @@ class Source:
             if lines := [pair for pair in enumerate(text.split("\n"), first) if pair[1].strip()]:
                 yield lines
 
-    def _choose_format(self, given: str | None, fallback: str | None) -> str:
+    def _checked_format(self, name: str | None) -> str:
         if self.path != "-" and not os.path.exists(self.path):
             raise self.error(None, "there is no such file or folder")
         if self.path != "-" and os.path.isdir(self.path):
             return "folder"
-        extension = Path(self.path.lower().removesuffix(".gz")).suffix
-        name = given or _EXTENSIONS.get(extension) or fallback
         if name not in FORMATS or name == "folder":
-            cause = f"{given!r} is not a file format" if given else "the name gives no format"
+            cause = f"{name!r} is not a file format" if name else "the name gives no format"
             raise self.error(None, f"{cause}; pass --format with one of {', '.join(FORMATS[:-1])}")
         return name
 

@@ -108,7 +108,10 @@ def _feature_columns(table: Table, schema: Schema, label: str | None) -> dict[st
     """For each name in x, the column that it comes from."""
     if schema.kind == "text":
         wanted = schema.text or TEXT_NAMES
-        return {"text": column(table, wanted, "name the column of text with --text")}
+        fix = "name the column of text with --text"
+        if table.source.assumed:
+            fix += f", or pass --format tsv for a text on each line below {quoted(wanted[0])}"
+        return {"text": column(table, wanted, fix)}
     if schema.kind == "matrix":
         names = [name for name in table.header.names if name != label]
         if len(names) != schema.width:

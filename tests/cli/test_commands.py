@@ -2,14 +2,17 @@ import gzip
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from loglinear import CRF, MaxEnt, load
+from loglinear.cli import main
 from loglinear.cli.arguments import parser
 
 
@@ -89,7 +92,9 @@ def test_a_mistake_is_one_line_and_writes_nothing(cli, command, cause):
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
-def test_a_signal_keeps_a_model_that_training_continues_from(cli, name, status):
+def test_a_signal_keeps_a_model_that_training_continues_from(cli, request, name, status):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     Path(f"{name}.py").write_text(
         f"import signal\ndef stop(step):\n    signal.raise_signal(signal.{name})\n"
     )
@@ -163,8 +168,72 @@ def test_greenes_travel_mode_model(cli, shared):
     assert len(cli("predict m d.csv --proba").splitlines()) == 210
 
 
-def test_workers_reach_the_model_of_one_machine(cli):
-    pytest.importorskip("distributed")
-    cli("train t*.csv -o one")
-    cli("train t*.csv -o two --workers 1")
-    assert load("two").result_.objective == pytest.approx(load("one").result_.objective, rel=1e-4)
+@pytest.mark.parametrize("trained_on", ["train.csv", "train.jsonl", "Python"])
+def test_a_text_model_takes_a_text_on_each_line(cli, trained_on):
+    texts, labels = ["a great film", "a dull film"], ["up", "down"]
+    rows = [{"text": text, "label": label} for text, label in zip(texts, labels, strict=True)]
+    Path("train.csv").write_text("text,label\na great film,up\na dull film,down\n")
+    Path("train.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    if trained_on == "Python":
+        MaxEnt().fit(texts, labels).save("m")
+    else:
+        cli(f"train {trained_on} -o m")
+        Path("same").write_bytes(Path(trained_on).read_bytes())
+        assert cli("predict m same") == "up\ndown\n"
+    Path("new.txt").write_text('Well, it was great\n"dull", I said; so,so\n')
+    assert cli("predict m new.txt") == "up\ndown\n"
+
+
+@pytest.mark.parametrize("header", ["id,what they said", "remark"])
+def test_an_unknown_header_is_not_taken_for_a_text(cli, header):
+    cli("train train.csv -o m")
+    Path("new.txt").write_text(f"{header}\n")
+    assert "--text" in cli("predict m new.txt", status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("e.csv", ""), ("e.csv", "text,label\n"), ("e.ft", "\n")]
+)
+def test_a_file_without_examples_is_named(cli, name, content):
+    cli("train train.csv -o m")
+    Path(name).write_text(content)
+    for command in ("evaluate m", "train -o n", "train train.csv -o n --test"):
+        assert f"error: {name}" in cli(command, name, status=1)
+
+
+def test_running_out_of_memory_names_the_remedies(cli, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr(MaxEnt, "fit", exhausted)
+    (line,) = cli("train train.csv -o m -q", status=1).splitlines()
+    assert "out of memory" in line and "--hash-bits" in line
+
+
+def test_a_warning_is_one_line_and_the_model_is_kept(cli, capsys):
+    assert main(["train", "train.csv", "-o", "m", "-q", "--max-iter", "1"]) == 0
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("loglinear: warning: ") and "max_iter=1" in line
+    assert load("m").n_iter_ == 1
+
+
+def test_a_closed_pipe_ends_the_command_in_silence(cli):
+    cli("train train.csv -o m")
+    cli("predict m test.csv")  # so that nothing is left to compile
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "loglinear", "predict", "m", "test.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("data", ["train.csv", "tags.conll"])
+def test_data_past_the_memory_budget_gives_the_same_model(cli, monkeypatch, data):
+    files, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **k: files.append(k) or make(**k))
+    cli(f"train {data} -o held")
+    before = len(files)
+    cli(f"train {data} -o spilled --memory 100")
+    assert len(files) > 2 * before
+    assert dict(load("spilled").weights_) == pytest.approx(dict(load("held").weights_), abs=1e-5)

@@ -24,7 +24,7 @@ def test_counts_match_the_published_ones(shared, path, options, counts):
     y = [y for _, y in examples([source], schema)]
     labels = [tag for tags in y for tag in tags] if schema.is_sequence else y
     assert (len(y), len(labels), len(set(labels))) == counts
-    assert schema.kind in ("text", "columns")
+    assert schema.kind in ("text", "columns", "tokens")
 
 
 def test_travel_mode_choices(shared):

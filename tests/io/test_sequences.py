@@ -42,7 +42,7 @@ def test_a_model_of_plain_tokens_gets_words(read):
 
 
 def test_conllu_gives_only_the_forms_of_words(read):
-    assert read("a.conllu", CONLLU) == [([["I"], ["'m"]], ["PRON", "AUX"])]
+    assert read("a.conllu", CONLLU) == [(["I", "'m"], ["PRON", "AUX"])]
     assert read("a.conllu", CONLLU, label="XPOS")[0][1] == ["PRP", "VBP"]
 
 
