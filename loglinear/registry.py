@@ -71,11 +71,16 @@ class UnknownNameError(KeyError, ValueError):
 _CONTAINERS: dict[str, Any] = {c.__name__: c for c in (list, tuple, set, frozenset, dict)}
 
 
+def is_time(value: Any) -> bool:
+    """Whether a value holds numpy's dates or durations, which `tolist` may turn into bare ints."""
+    return getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
+
+
 def to_json(value: Any) -> Any:
     """JSON for scalars, built-in containers and registered objects, keeping their types."""
     if isinstance(value, Registered):
         return {"registered": value.spec()}
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist") and not is_time(value):
         value = value.tolist()
     if value is None or isinstance(value, str | int | float):
         return value
@@ -115,9 +120,13 @@ class Registered:
         constructor = type(self).__init__
         if constructor is object.__init__:
             return {}
-        return {
-            key: getattr(self, key) for key in list(inspect.signature(constructor).parameters)[1:]
-        }
+        keys = list(inspect.signature(constructor).parameters)[1:]
+        if missing := [key for key in keys if not hasattr(self, key)]:
+            raise TypeError(
+                f"{type(self).__name__} must keep each constructor argument as an attribute of "
+                f"the same name: set self.{missing[0]}"
+            )
+        return {key: getattr(self, key) for key in keys}
 
     def spec(self) -> dict[str, Any]:
         """What a model file keeps: the registered name and the parameters."""

@@ -138,7 +138,8 @@ def test_no_examples_give_no_predictions():
     assert model.predict_proba([]).shape == (0, 2)
 
 
-@pytest.mark.parametrize("labels", [[2**63, -1], list(np.array(["2020", "2021"], "M8[ns]"))])
+@pytest.mark.parametrize("labels", [[2**63, -1], np.array(["2020", "2021"], "M8[ns]")])
 def test_labels_that_numpy_would_convert_come_back_as_given(labels):
-    predicted = MaxEnt().fit(["a", "b"], labels).predict(["a", "b"])
-    assert list(map(repr, predicted)) == list(map(repr, labels))
+    model = MaxEnt().fit(["a", "b"], labels)
+    assert list(map(repr, model.predict(["a", "b"]))) == list(map(repr, labels))
+    assert model.score(["a", "b"], labels) == 1

@@ -4,7 +4,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from loglinear import CRF, FitInterrupted, MaxEnt
-from loglinear.features import Words
+from loglinear.features import Words, input_template
 
 X, Y = np.eye(3), [0, 1, 1]
 
@@ -59,6 +59,7 @@ def test_bad_data_is_refused_by_name_and_leaves_the_estimator_as_it_was(message,
         (MaxEnt(l2={"wrods": 1}), (["a", "b"], [0, 1]), r"wrods.*words"),
         (MaxEnt(l2=lambda name, count: -1), (X, Y), "l2 gave -1 for 'x0'"),
         (CRF(), ([["a"], ["b", "c"]], [[0], [1]]), "example 1 has 2 tokens but 1 labels"),
+        (MaxEnt(), ([["a"], ["b"]], [[0], [1]]), "for a label on each token, use CRF"),
         (CRF(), ([[], []], [[], []]), "every sequence is empty"),
         (CRF(), (["a sentence"], [[0]]), "list of tokens"),
         (CRF(), ([["a", "b"]], [[0, set()]]), "example 0 has an empty set"),
@@ -145,3 +146,19 @@ def test_a_warm_start_cannot_change_the_hashing(before):
     model.fit(["a", "c"], [0, 1])
     with pytest.raises(ValueError, match="cannot change hash_bits to 8"):
         model.set_params(hash_bits=8).fit(["a", "b"], [0, 1])
+
+
+def test_templates_that_give_nothing_are_reported_at_the_call():
+    silent = input_template("never yields")(lambda x: [])
+    with pytest.warns(UserWarning, match="gave no feature") as caught:
+        MaxEnt([silent]).fit(["a", "b"], [0, 1])
+    assert caught[0].filename == __file__
+
+
+def test_a_template_that_drops_an_argument_says_how_to_be_saved():
+    class Forgetful(Words, name="forgetful"):
+        def __init__(self, words):
+            super().__init__()
+
+    with pytest.raises(TypeError, match=r"set self\.words"):
+        Forgetful(["a"]).spec()

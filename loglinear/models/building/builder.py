@@ -1,6 +1,7 @@
 """From encoded training data to a feature space and an objective over it."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -54,6 +55,12 @@ class Builder:
         if not encoder.candidates and k < (2 if encoder.structure.enumerated else 1):
             found = f"only one class, {next(iter(encoder.labels))!r}" if k else "no labels"
             raise ValueError(f"y has {found}; at least two classes are needed")
+        if encoder.templates and not census.entries:
+            warnings.warn(
+                "the templates gave no feature for any example, so the model ignores its input: "
+                "check that they yield names",
+                stacklevel=6,
+            )
         return census
 
     def _space(self) -> Space:

@@ -20,6 +20,7 @@ from loglinear.features.sites import Sites, Table, is_frame
 from loglinear.features.template import FeatureTemplate
 from loglinear.models.encoding.candidates import all_candidates, chosen
 from loglinear.models.encoding.chunks import Chunk
+from loglinear.registry import is_time
 from loglinear.structures.base import Structure
 
 _SETS = (set, frozenset, list)
@@ -213,7 +214,8 @@ class Encoder:
         if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu" and labels.ndim == 1:
             distinct = np.unique(labels)
             return self._numbers(distinct.tolist())[np.searchsorted(distinct, labels)]
-        labels = labels.tolist() if isinstance(labels, np.ndarray) else labels
+        if isinstance(labels, np.ndarray):
+            labels = list(labels) if is_time(labels) else labels.tolist()
         numbers = dict.fromkeys(labels, -1)
         for label in numbers:
             if label is not None:
@@ -232,7 +234,10 @@ class Encoder:
             try:
                 gold = self._numbers(labels)
             except TypeError as error:
-                raise TypeError(f"each label must be a single, hashable value: {error}") from None
+                raise TypeError(
+                    f"each label must be a single, hashable value ({error}): "
+                    "for a label on each token, use CRF"
+                ) from None
             if self.structure.enumerated and (gold == -1).any():
                 raise ValueError(f"example {chunk.numbers[np.argmax(gold == -1)]} has no label")
         possible[np.searchsorted(bounds, np.flatnonzero(gold == -2), "right") - 1] = False
@@ -292,10 +297,9 @@ def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
 
 
 def _checked(label: Any) -> Any:
-    is_time = isinstance(label, np.datetime64 | np.timedelta64)  # `item` can make an int of one
-    if isinstance(label, np.generic) and not is_time:
+    if isinstance(label, np.generic) and not is_time(label):
         label = label.item()
-    if type(label).__name__ in ("NAType", "NaTType") or (is_time and np.isnat(label)):
+    if type(label).__name__ in ("NAType", "NaTType") or (is_time(label) and np.isnat(label)):
         raise ValueError(f"y holds {label!r}: every example needs a label")
     if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
         raise ValueError(
