@@ -30,7 +30,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def plain(array: Any, dtype: DTypeLike) -> Array:
     """Contiguous and writable, copied only if need be: numba compiles anew for any other kind."""
-    return np.require(array, dtype, "CWE")
+    return np.require(array, dtype, ["C", "W", "E"])
 
 
 def offsets(sizes: Any) -> Array:

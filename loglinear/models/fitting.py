@@ -79,7 +79,7 @@ def fit(
     which of the objective's weights to keep."""
     with serial_blas:
         model, solver, start = _prepare(
-            settings, Builder(settings, *source(), old and old.space), old
+            settings, Builder(settings, *source(), None if old is None else old.space), old
         )
         if (kept := select(solver.objective)) is not None:
             model.space, solver.objective = (

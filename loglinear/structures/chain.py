@@ -23,12 +23,12 @@ class Chain(Structure, name="Chain"):
     def sites(self, x: Any) -> Sequence[Any]:
         if isinstance(x, str | bytes | dict):
             raise TypeError(f"a sequence must be a list of tokens, not a {type(x).__name__}")
-        return x if hasattr(x, "shape") or isinstance(x, list | tuple) else list(x)  # type: ignore[no-any-return]
+        return x if hasattr(x, "shape") or isinstance(x, list | tuple) else list(x)
 
     def labelling(self, x: Any, y: Any) -> Sequence[Any]:
         if isinstance(y, str | bytes | dict) or not isinstance(y, Iterable):
             raise TypeError(f"each y must be a list with a label for each token, not {y!r:.60}")
-        return y.tolist() if hasattr(y, "tolist") else list(y)  # type: ignore[no-any-return]
+        return y.tolist() if hasattr(y, "tolist") else list(y)
 
     def labellings(self, sites: int, labels: int) -> Iterable[Sequence[int]]:
         return itertools.product(range(labels), repeat=sites)

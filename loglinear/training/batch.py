@@ -74,4 +74,4 @@ class Problem:
             log_z = self.structure.marginals(scores, batch.weights)
             scores.nodes[:] -= gold.nodes
             scores.edges[:] -= gold.edges
-        return log_z - numerators  # type: ignore[no-any-return]
+        return log_z - numerators

@@ -96,7 +96,7 @@ def _line_search(
 
 def _scale(history: History, precondition: Callable[[Array], Array]) -> float:
     _, change, bend = history[-1]
-    return bend / max(dot(change, precondition(change)), 1e-300)  # type: ignore[no-any-return]
+    return bend / max(dot(change, precondition(change)), 1e-300)
 
 
 def _direction(

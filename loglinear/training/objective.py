@@ -55,11 +55,11 @@ class Objective:
 
     def observed_counts(self, w: Array) -> Array:
         """Σ s · φ(x, y). With partial labels, its expectation over the outputs they allow."""
-        return self.sum(_counts, w, True)[0]  # type: ignore[no-any-return]
+        return self.sum(_counts, w, True)[0]
 
     def expected_counts(self, w: Array) -> Array:
         """Σ s · E[φ(x, ·)]."""
-        return self.sum(_counts, w, False)[0]  # type: ignore[no-any-return]
+        return self.sum(_counts, w, False)[0]
 
     def entropy(self, w: Array) -> float:
         """Σ s · H(p(· | x))."""
