@@ -123,7 +123,10 @@ def _feature_columns(table: Table, schema: Schema, label: str | None) -> dict[st
         return {name: name for name in names}
     if schema.sparse and isinstance(table, JsonLines):
         return {name: table.header.find(name) or name for name in schema.features}
-    return {name: column(table, [name], "the model needs it") for name in schema.features}
+    fix = "the model needs it"
+    if isinstance(table, Delimited):
+        fix += ", so add it, or remove any title above the header"
+    return {name: column(table, [name], fix) for name in schema.features}
 
 
 def _shaped(rows: Rows, schema: Schema) -> Any:
