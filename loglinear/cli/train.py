@@ -1,6 +1,8 @@
 """`loglinear train`."""
 
 import time
+import unicodedata
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 from itertools import chain
@@ -28,6 +30,7 @@ def run(args: Namespace) -> None:
 
     schema = _fit(model, sources, validation, schema, args)
     _save(model, args.output, schema)
+    _warn_of_twins(model.classes_.tolist())
     if args.verbose:
         result, seconds = model.result_, time.perf_counter() - start
         console.say(f"{result.iterations:,} iterations; {result.stop}")
@@ -92,6 +95,19 @@ def _fit(
     if unsized:
         data, schema = feed.at_one_width(data, schema)
     return fit(*feed.streams(data, schema), schema)
+
+
+def _warn_of_twins(labels: list[Any]) -> None:
+    """Labels that differ only in case, width or a final full stop are often slips of typing."""
+    seen: dict[str, str] = {}
+    for label in map(str, labels):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
+        if (twin := seen.setdefault(key, label)) != label:
+            warnings.warn(
+                f"{twin!r} and {label!r} are two labels; if they are one, spell them alike",
+                stacklevel=1,
+            )
+            return
 
 
 def _save(model: Any, path: str, schema: Schema) -> None:

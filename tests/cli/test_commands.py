@@ -237,3 +237,10 @@ def test_data_past_the_memory_budget_gives_the_same_model(cli, monkeypatch, data
     cli(f"train {data} -o spilled --memory 100")
     assert len(files) > 2 * before
     assert dict(load("spilled").weights_) == pytest.approx(dict(load("held").weights_), abs=1e-5)
+
+
+@pytest.mark.parametrize(("label", "warns"), [("Up", True), ("up.", True), ("down", False)])
+def test_labels_that_look_like_one_get_a_warning(cli, capsys, label, warns):
+    Path("d.csv").write_text(f"text,label\na good film,up\na fine film,{label}\n")
+    assert main(["train", "d.csv", "-o", "m", "-q"]) == 0
+    assert ("are two labels" in capsys.readouterr().err) == warns
