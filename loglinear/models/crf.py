@@ -14,6 +14,7 @@ from loglinear.models import tagging
 from loglinear.models.cluster import per_partition
 from loglinear.models.encoding.chunks import Chunk, chunks
 from loglinear.models.encoding.encoder import Encoded, Encoder, check_lengths
+from loglinear.models.encoding.labels import SETS, allowed_by
 from loglinear.models.estimator import LogLinear
 from loglinear.models.limits import require
 from loglinear.structures import Chain, Scores
@@ -59,10 +60,10 @@ class CRF(LogLinear):
     def _penalties(self) -> Array | None:
         """−inf for each forbidden pair of labels, the start and the end coming last."""
         model, given = self._model, self.constraints
-        if given is None or given is False:
-            return None
         if _listed_pairs(given):
             return np.where(tagging.listed(model.space.classes, given), -np.inf, 0.0)
+        if not given:
+            return None
         if "scheme" not in model.cache:
             forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
             model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
@@ -144,11 +145,9 @@ class CRF(LogLinear):
 
 def _listed_pairs(constraints: Any) -> bool:
     """Whether `constraints` lists pairs. A generator is refused: it would serve one prediction."""
-    if isinstance(constraints, str) and constraints == "auto":
-        return False
     if isinstance(constraints, Collection) and not isinstance(constraints, str):
         return True
-    if constraints is None or constraints is False:
+    if constraints in ("auto", None, False):
         return False
     raise ValueError(
         f'constraints must be "auto", None or a list of pairs of labels, not {constraints!r:.60}'
@@ -167,7 +166,7 @@ def _allowed(encoder: Encoder, chunk: Chunk, bounds: Array) -> Rows:
     each = [[None] * n if y is None else y for y, n in zip(chunk.outputs, sizes, strict=True)]
     labels, found = encoder.structure.all_labellings(chunk.inputs, each)
     check_lengths(chunk, bounds, found, "entries in allowed")
-    rows, single = encoder.allowed(labels)
+    rows, single = allowed_by(encoder.labels, labels)
     if (single == -2).any():
         site = int(single.argmin())
         example = chunk.numbers[np.searchsorted(bounds, site, "right") - 1]
@@ -192,7 +191,7 @@ def _matches(predicted: list[Any], gold: Any) -> tuple[int, int]:
             f"a sequence has {len(predicted)} tokens but {len(gold)} labels: the lengths must match"
         )
     pairs = [pair for pair in zip(predicted, gold, strict=True) if pair[1] is not None]
-    right = sum(a in b if isinstance(b, set | frozenset | list) else a == b for a, b in pairs)
+    right = sum(a in b if isinstance(b, SETS) else a == b for a, b in pairs)
     return right, len(pairs)
 
 

@@ -13,9 +13,9 @@ from loglinear.engine.threads import serial_blas, thread_count
 from loglinear.features.extractor import as_templates
 from loglinear.models.building.builder import Builder
 from loglinear.models.building.strengths import default_l2, free_weights, strengths
-from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.chunks import Chunk, weighted
 from loglinear.models.encoding.encoder import Encoder
-from loglinear.models.encoding.ingest import ingest, weighted
+from loglinear.models.encoding.ingest import ingest
 from loglinear.models.limits import free_memory, parse_size
 from loglinear.models.model import Model, objective_on
 from loglinear.models.monitor import Monitor, counted

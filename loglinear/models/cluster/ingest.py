@@ -14,9 +14,8 @@ from loglinear.engine.arrays import Array
 from loglinear.features.names import Names
 from loglinear.models.cluster.partitions import over_partitions
 from loglinear.models.cluster.shipping import for_workers, send_code
-from loglinear.models.encoding.chunks import Chunk
+from loglinear.models.encoding.chunks import Chunk, weighted
 from loglinear.models.encoding.encoder import Encoded, Encoder
-from loglinear.models.encoding.ingest import names_of, weighted
 from loglinear.models.fitting import NO_EXAMPLES, open_encoder
 from loglinear.models.model import Model
 from loglinear.models.settings import Settings
@@ -42,7 +41,7 @@ class _Partition:
         self.encoder, self.shard = encoder, Shard(chunks)
         self.orders = {
             family: np.argsort(names.keys()).astype(np.uint32)
-            for family, names in names_of(encoder).items()
+            for family, names in encoder.names().items()
         }
 
     def __sizeof__(self) -> int:
@@ -144,7 +143,7 @@ def _report(part: _Partition | None, by_data: bool) -> _Report | None:
         return None
     encoder = part.encoder
     chosen = encoder.reopened(blank=True) if by_data else None
-    return _Report(chosen, list(encoder.labels), names_of(encoder), part.orders, part.shard.size)
+    return _Report(chosen, list(encoder.labels), encoder.names(), part.orders, part.shard.size)
 
 
 def _renumber(by_key: dict[int, Array], labels: Array, part: _Partition) -> Shard:

@@ -73,6 +73,15 @@ def chunks(
         reader.finish(done)
 
 
+def weighted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Without the examples of weight 0, which must leave no trace in the model."""
+    for chunk in chunks:
+        if chunk.weights.all():
+            yield chunk
+        elif chunk.weights.any():
+            yield chunk.take(np.flatnonzero(chunk.weights))
+
+
 def count(values: Any) -> int | None:
     """How many examples, if that can be known without reading them."""
     if hasattr(values, "shape"):

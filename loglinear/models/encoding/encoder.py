@@ -3,12 +3,11 @@
 import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.arrays import Array
 from loglinear.engine.rows import Rows, sparse
 from loglinear.features.defaults import default_templates
 from loglinear.features.extractor import EDGE, INPUT, JOINT, Source, sources
@@ -20,10 +19,9 @@ from loglinear.features.sites import Sites, Table, is_frame
 from loglinear.features.template import FeatureTemplate
 from loglinear.models.encoding.candidates import all_candidates, chosen
 from loglinear.models.encoding.chunks import Chunk
-from loglinear.registry import is_time
+from loglinear.models.encoding.labels import SETS, allowed_by, numbered
 from loglinear.structures.base import Structure
 
-_SETS = (set, frozenset, list)
 _NO_LABELS = np.empty(0, np.int64)
 
 
@@ -181,6 +179,10 @@ class Encoder:
         ]
         return encoded
 
+    def names(self) -> dict[int, Names]:
+        """The names that this encoder has met, for another to absorb."""
+        return {f: v.packed() for f, v in self.vocabularies.items() if isinstance(v, Index)}
+
     def absorb(self, names: Mapping[int, Names], labels: list[Any], encoded: Encoded) -> Encoded:
         """What an encoder with these names and labels made, in this one's numbering."""
         return self.renumbered(encoded, *self.numbering(names, labels))
@@ -190,7 +192,7 @@ class Encoder:
     ) -> tuple[dict[int, Array], Array]:
         """This encoder's ids for another's names, and its numbers for the other's labels."""
         new_ids = {family: self.vocabularies[family].ids_of(some) for family, some in names.items()}
-        return new_ids, self._numbers(labels)
+        return new_ids, numbered(self.labels, labels, self.learns)
 
     def renumbered(self, encoded: Encoded, new_ids: Mapping[int, Array], labels: Array) -> Encoded:
         """With new ids for some families' attributes, and new label numbers."""
@@ -209,30 +211,15 @@ class Encoder:
             labels=None if encoded.labels is None else labels[encoded.labels],
         )
 
-    def _numbers(self, labels: Any) -> Array:
-        """The number of each label: −1 for None, −2 for an unknown one."""
-        if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu" and labels.ndim == 1:
-            distinct = np.unique(labels)
-            return self._numbers(distinct.tolist())[np.searchsorted(distinct, labels)]
-        if isinstance(labels, np.ndarray):
-            labels = list(labels) if is_time(labels) else labels.tolist()
-        numbers = dict.fromkeys(labels, -1)
-        for label in numbers:
-            if label is not None:
-                if self.learns and label not in self.labels:
-                    self.labels[_checked(label)] = len(self.labels)
-                numbers[label] = self.labels.get(label, -2)
-        return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
-
     def _gold(self, chunk: Chunk, bounds: Array) -> tuple[Array, Rows | None, Array]:
         labels, found = self.structure.all_labellings(chunk.inputs, chunk.outputs)
         check_lengths(chunk, bounds, found, "labels")
         possible, allowed = np.ones(len(chunk.numbers), bool), None
-        if self.structure.partial and not {type(None), *_SETS}.isdisjoint(map(type, labels)):
-            allowed, gold = self.allowed(labels)
+        if self.structure.partial and not {type(None), *SETS}.isdisjoint(map(type, labels)):
+            allowed, gold = allowed_by(self.labels, labels, self.learns)
         else:
             try:
-                gold = self._numbers(labels)
+                gold = numbered(self.labels, labels, self.learns)
             except TypeError as error:
                 raise TypeError(
                     f"each label must be a single, hashable value ({error}): "
@@ -248,23 +235,11 @@ class Encoder:
             )
         return np.maximum(gold, -1), allowed, possible
 
-    def allowed(self, labels: Sequence[Any]) -> tuple[Rows, Array]:
-        """For None, a label or a set at each site: the known labels that it allows, and the one
-        label's number (−1 if there are several, −2 if none is known)."""
-        sets = [() if y is None else _sorted(y) if isinstance(y, _SETS) else (y,) for y in labels]
-        numbers = self._numbers(list(chain.from_iterable(sets)))
-        ids = np.maximum(numbers, -1).astype(np.uint32)  # −1 wraps round to ABSENT
-        rows = Rows(offsets(list(map(len, sets))), ids).known()
-        single, sizes = np.full(len(sets), -1), rows.sizes
-        single[sizes == 1] = rows.ids[rows.indptr[:-1][sizes == 1]]
-        single[(sizes == 0) & np.array([y is not None for y in labels], bool)] = -2
-        return rows, single
-
     def _choices(self, chunk: Chunk, encoded: Encoded) -> Sites:
         options, encoded.bounds = all_candidates(chunk)
         if self.has_labels:
             try:
-                encoded.labels = np.maximum(self._numbers(options), -1)
+                encoded.labels = np.maximum(numbered(self.labels, options, self.learns), -1)
             except TypeError:
                 raise TypeError(
                     "input templates and the bias are crossed with the candidate, which must "
@@ -294,20 +269,3 @@ def check_lengths(chunk: Chunk, bounds: Array, found: Array, what: str) -> None:
             f"example {chunk.numbers[i]} has {bounds[i + 1] - bounds[i]} tokens but "
             f"{found[i + 1] - found[i]} {what}: the lengths must match"
         )
-
-
-def _checked(label: Any) -> Any:
-    if isinstance(label, np.generic) and not is_time(label):
-        label = label.item()
-    if type(label).__name__ in ("NAType", "NaTType") or (is_time(label) and np.isnat(label)):
-        raise ValueError(f"y holds {label!r}: every example needs a label")
-    if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
-        raise ValueError(
-            f"Unknown label type: y holds {label!r}, but labels are classes, "
-            "not continuous values, NaN or infinity"
-        )
-    return label
-
-
-def _sorted(labels: Iterable[Any]) -> list[Any]:
-    return sorted(set(labels), key=repr)

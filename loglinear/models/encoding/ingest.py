@@ -8,32 +8,15 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from loglinear.features.index import Index
 from loglinear.features.names import Names
 from loglinear.models.encoding.chunks import Chunk
 from loglinear.models.encoding.encoder import Encoded, Encoder
 
 _SECONDS_BEFORE_WORKERS = 1.0
-
-
-def weighted(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Without the examples of weight 0, which must leave no trace in the model."""
-    for chunk in chunks:
-        if chunk.weights.all():
-            yield chunk
-        elif chunk.weights.any():
-            yield chunk.take(np.flatnonzero(chunk.weights))
-
-
-def names_of(encoder: Encoder) -> dict[int, Names]:
-    """The names that an encoder has met, for another to absorb."""
-    return {f: v.packed() for f, v in encoder.vocabularies.items() if isinstance(v, Index)}
 
 
 def ingest(encoder: Encoder, chunks: Iterator[Chunk], threads: int) -> Iterator[Encoded]:
@@ -138,7 +121,7 @@ def _serve(encoder: Encoder, pipe: Any, inherited: list[Any]) -> None:
             chunk, own = pipe.recv(), encoder.reopened(blank=True)
             try:
                 encoded = own.encode(chunk)
-                result: Any = names_of(own), list(own.labels), encoded
+                result: Any = own.names(), list(own.labels), encoded
             except Exception as error:
                 error.add_note(f"In the worker process:\n{traceback.format_exc()}")
                 result = error

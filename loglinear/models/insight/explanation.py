@@ -16,6 +16,7 @@ from loglinear.engine.layout import Layout
 from loglinear.metrics import table
 from loglinear.models.encoding.chunks import Chunk
 from loglinear.models.encoding.encoder import Encoded, Encoder
+from loglinear.models.encoding.labels import allowed_by
 from loglinear.models.insight.display import shown
 from loglinear.models.model import Model
 from loglinear.models.weights import keys_at
@@ -130,7 +131,7 @@ def _encoded(encoder: Encoder, chunk: Chunk) -> Encoded:
     if unknown := [y for y in labels if y not in encoder.labels]:
         raise ValueError(f"the candidate {unknown[0]!r:.60} is not one of the model's labels")
     encoded = encoder.encode(chunk._replace(candidates=None))
-    return replace(encoded, allowed=encoder.allowed([labels])[0])
+    return replace(encoded, allowed=allowed_by(encoder.labels, [labels])[0])
 
 
 def _shares(model: Model, batch: Batch, best: Array, rival: Array) -> dict[str, float]:
