@@ -18,7 +18,7 @@ from loglinear.models.contract import Contract, ConvergenceWarning, familiar
 from loglinear.models.encoding.chunks import Chunk, chunks
 from loglinear.models.encoding.encoder import Encoded
 from loglinear.models.fitted import Fitted
-from loglinear.models.model import Model, total_weight
+from loglinear.models.model import Model
 from loglinear.models.settings import Settings
 from loglinear.models.storage import restoring, saving
 from loglinear.models.weights import Key, Weights, keys_at
@@ -191,7 +191,7 @@ class LogLinear(Settings, Fitted, Contract):
     def entropy(self, X: Any, sample_weight: Any = None, **data: Any) -> float:
         """The conditional entropy H(y | x) in nats, as a mean over the examples."""
         objective, w = self._objective(X, None, sample_weight, **data)
-        if not (weight := total_weight(objective)):
+        if not (weight := sum(batch.weights.sum() for batch in objective.shards.in_memory() or ())):
             raise ValueError("there are no examples to take the entropy of")
         return float(objective.entropy(w) / weight)
 

@@ -77,11 +77,6 @@ class Model:
         return objective_on(self.space, chunks, threads, np.float64)
 
 
-def total_weight(objective: Objective) -> float:
-    """The weight of the examples that count in an objective from `objective_on`."""
-    return float(sum(batch.weights.sum() for batch in objective.shards.in_memory() or ()))
-
-
 def objective_on(space: Space, chunks: Iterable[Chunk], threads: int, dtype: Any) -> Objective:
     """The loss on data other than the training set, less any examples with unknown gold labels."""
     batches: list[Batch] = []

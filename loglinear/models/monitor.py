@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from loglinear.engine.arrays import Array
 from loglinear.models.encoding.chunks import Chunk
-from loglinear.models.model import total_weight
 from loglinear.models.settings import Settings
 from loglinear.training.objective import Objective
 from loglinear.training.solve import Progress, Result
@@ -40,9 +41,10 @@ class Monitor:
     """A solver's watcher. `wrap(weights, result)` makes an estimator for the callback."""
 
     def __init__(self, settings: Settings, validation: Objective | None, wrap: Any) -> None:
-        if validation is not None and not total_weight(validation):
+        # At w = 0, any example with a wrong answer to avoid has a loss.
+        if validation and validation.loss(np.zeros(validation.size, validation.dtype)) < 1e-6:
             raise ValueError(
-                "the validation set is empty, or each of its examples has a label that y does not: "
+                "the validation set is empty, or none of its examples has labels known from y: "
                 "write its labels as they are in y"
             )
         self.settings, self.validation, self.wrap = settings, validation, wrap

@@ -147,7 +147,10 @@ class Space:
     def _energy(self, family: int, features: Rows | Array, batch: Batch) -> float:
         """Σ s · ‖φ‖². A site's weight is shared among its joint rows."""
         is_sparse, sizes = isinstance(features, Rows), np.diff(batch.bounds)
-        norms = sparse(features).squared_norms() if is_sparse else np.vecdot(features, features)
+        with np.errstate(over="ignore"):
+            norms = sparse(features).squared_norms() if is_sparse else np.vecdot(features, features)
+        if norms.max(initial=0) == np.inf:
+            raise ValueError("a feature's values are so large that squares overflow: rescale it")
         if not self.encoder.candidates:
             rows = self.problem.labels if family == JOINT else 1
             weights = np.repeat(batch.weights / rows, sizes * rows)

@@ -143,3 +143,8 @@ def test_labels_that_numpy_would_convert_come_back_as_given(labels):
     model = MaxEnt().fit(["a", "b"], labels)
     assert list(map(repr, model.predict(["a", "b"]))) == list(map(repr, labels))
     assert model.score(["a", "b"], labels) == 1
+
+
+def test_hash_bits_may_be_a_numpy_integer_as_a_grid_search_gives(tmp_path):
+    MaxEnt(hash_bits=np.int8(12)).fit(["a", "b"], [0, 1]).save(tmp_path / "model")
+    assert MaxEnt.load(tmp_path / "model").coef_.shape == (1, 4096)

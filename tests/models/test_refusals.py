@@ -20,6 +20,7 @@ BAD_DATA = {
     "example 2: the value of 'x2' is infinite": (csr_array(np.diag([1, 1, np.inf])), Y),
     "example 1 has the sample_weight -1": (X, Y, [1, -1, 1]),
     "example 2 has the sample_weight nan": (X, Y, [1, 1, np.nan]),
+    "squares overflow": (X * 1e200, Y),
     "no examples": ([], []),
     "every sample weight is zero": (X, Y, [0, 0, 0]),
     "X has 3 examples and y has 2": (X, [0, 1]),
@@ -120,6 +121,11 @@ def test_an_interrupted_warm_start_keeps_the_old_model_and_offers_the_new():
 def test_a_validation_set_that_measures_nothing_is_refused(validation):
     with pytest.raises(ValueError, match="the validation set is empty, or"):
         MaxEnt().fit(X, Y, validation=validation)
+
+
+def test_a_validation_set_of_unlabelled_tokens_is_refused():
+    with pytest.raises(ValueError, match="none of its examples has labels"):
+        CRF().fit([["a", "b"]], [[0, 1]], validation=([["a", "b"]], [[None, None]]))
 
 
 @pytest.mark.parametrize("method", ["score", "log_probability", "observed_counts", "summary"])

@@ -78,7 +78,7 @@ class Encoder:
         """A new encoder. Without templates, it chooses those that suit the sample."""
         candidates, matrix = sample.candidates is not None, None
         vocabularies: dict[int, Vocabulary] = {
-            family: Columns(1 << hash_bits, hashed=True) if hash_bits else Index()
+            family: Columns(1 << int(hash_bits), hashed=True) if hash_bits else Index()
             for family in (INPUT, JOINT, EDGE)
         }
         if templates is None:
@@ -146,7 +146,7 @@ class Encoder:
     def hashes(self, bits: int) -> bool:
         """Whether all that the templates yield is hashed into 2**bits buckets."""
         used = (self.vocabularies[family] for family in self.families - {self.matrix})
-        return all(names.hashed and len(names) == 1 << bits for names in used)
+        return all(names.hashed and len(names) == 1 << int(bits) for names in used)
 
     def learn_labels(self, chunk: Chunk) -> None:
         """Take in the labels of a chunk, and nothing else."""
