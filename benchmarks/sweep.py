@@ -124,7 +124,7 @@ def calls():
         for size in (100, 10_000, 100_000):
             X, y = convert(_grown(inputs, size)), _grown(labels, size)
             # The peer keeps its default stop, which is looser than ours.
-            peer = LogisticRegression(C=(2 if labels is sites else 1) / l2, solver="newton-cg")
+            peer = LogisticRegression(C=(2 if labels is sites else 1) / l2, solver="sag")
             models = MaxEnt(templates, l2=l2), make_pipeline(transformer, peer)
             for method, given in (("fit", (X, y)), ("predict_proba", (X,))):
                 works = (functools.partial(getattr(model, method), *given) for model in models)

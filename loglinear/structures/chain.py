@@ -22,7 +22,10 @@ class Chain(Structure, name="Chain"):
 
     def sites(self, x: Any) -> Sequence[Any]:
         if isinstance(x, str | bytes | dict):
-            raise TypeError(f"a sequence must be a list of tokens, not a {type(x).__name__}")
+            raise TypeError(
+                f"a sequence must be a list of tokens, not a {type(x).__name__}: "
+                "pass [tokens], or split each text"
+            )
         return x if hasattr(x, "shape") or isinstance(x, list | tuple) else list(x)
 
     def labelling(self, x: Any, y: Any) -> Sequence[Any]:

@@ -119,7 +119,7 @@ class Preconditioner:
 
 
 def _median(values: Array) -> float:
-    return float(np.median(values[:: len(values) // 1000 + 1]))
+    return float(np.median(values[:: len(values) // 1000 + 1])) if len(values) else 0.0
 
 
 def _magnitudes(objective: Objective) -> Array:

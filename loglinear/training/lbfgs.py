@@ -54,6 +54,9 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
             estimate = extrapolated(values, 1 if curvature.covers and len(values) < 8 else 3)
             if estimate < value / 100:
                 estimate = max(estimate, dot(steepest, precondition(steepest)))
+                if prior.l1 and not gap.dual:  # the dual point is feasible once this is 0
+                    violation = float(np.abs(steepest[prior.free :]).max(initial=0)) / prior.l1
+                    estimate = max(estimate, value * violation**2 / 100)
         yield gap.iterate(w, value, loss, raw, estimate)
 
 

@@ -21,10 +21,11 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
     decrement, first, wide = value, None, w.dtype == np.float64
     loose = prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
     while True:
-        precondition = curvature.at(w)
+        if decrement >= value / 100 or len(w) > 300:  # near the end it hardly changes
+            precondition = curvature.at(w)
         if first is None:  # the diagonal at w = 0, as the scale of each weight
             first = (curvature.at(0 * w) if len(loose) and w.any() else precondition).diagonal
-        forcing = min(_FORCING, max(1e-4, (decrement / max(value, 1e-300)) ** 0.25))
+        forcing = min(_FORCING, max(1e-4, (decrement / max(value, 1e-300)) ** 0.5))
         # The damping keeps rounding error from being magnified where the Hessian is singular.
         damped = prior.l2s + first * _DAMPING
         direction = _solve(objective.hessian(w), damped, gradient, precondition, forcing)
@@ -48,12 +49,14 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
         estimate = 3 * decrement if curvature.covers else 3 * max(decrement, previous)
         trusted = length == 1 and (curvature.covers or not gap.dual)
         iterate = gap.iterate(w, value, loss, raw, estimate if trusted else np.inf)
-        if wide and unseen and iterate.relative_gap > 1e-9:
+        if wide and value <= noise:
+            iterate = iterate._replace(gap=0.0, bound=False)
+        elif wide and unseen and iterate.relative_gap > 1e-9:
             iterate = iterate._replace(gap=3 * decrement, bound=False)
         # A long step that gains nothing runs along a ridge with no end.
         stride = np.max(direction[loose] ** 2 * first[loose], initial=0)
         yield iterate._replace(diverging=(diverging := bool(stride > max(0.01, 1e3 * decrement))))
-        if diverging and decrement < 1e-8 * value:
+        if value <= noise or (diverging and decrement < 1e-8 * value):
             return
         if unseen and (decrement > previous / 2 or decrement <= 1e-4 * noise):
             return

@@ -13,6 +13,7 @@ from loglinear.training.solve import Solver, Watcher
 
 _FOLDS = 5
 _FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest first
+Split = tuple[int, Array]  # the seed, and the labels that may be held out
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ class Search:
 def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
     """Weaken the prior, each fit starting from the last, until the loss rises."""
     whole = solver.objective
+    split = solver.seed, whole.sum(_trained_labels, solver.seed)[0] > 0
     training, held = (
-        Objective(whole.problem, whole.shards.map(_side, solver.seed, side), whole.dtype)
+        Objective(whole.problem, whole.shards.map(_side, split, side), whole.dtype)
         for side in (False, True)
     )
-    marks, weight, rest = whole.sum(_marks, solver.seed)
+    marks, weight, rest = whole.sum(_marks, split)
     if not weight or not rest:
         raise ValueError(
             'l2="auto" needs more examples, so that some can be held out: set l2 to a number'
@@ -60,26 +62,40 @@ def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
     return Search(tuple(strengths), tuple(losses), np.concatenate(marks))
 
 
-def _held_out(batch: Batch, seed: int) -> Array:
-    """Every fifth example of each label, in a random order. A sequence goes by its first label."""
+def _fifths(batch: Batch, seed: int) -> tuple[Array, Array]:
+    """Each example's label (a sequence's first), and flags on a random fifth of each label's."""
     random = np.random.default_rng([seed, len(batch.gold), int(batch.gold.sum()) & 0xFFFFFFFF])
     labels = np.append(batch.gold, -1)[batch.bounds[:-1]]
     order = np.lexsort((random.random(len(labels)), labels))
-    held = np.zeros(len(labels), bool)
-    held[order[random.integers(_FOLDS) :: _FOLDS]] = True
-    return held
+    flags = np.zeros(len(labels), bool)
+    flags[order[random.integers(_FOLDS) :: _FOLDS]] = True
+    return labels, flags
 
 
-def _side(batch: Batch, seed: int, held: bool) -> Iterator[Batch]:
-    yield replace(batch, weights=batch.weights * (_held_out(batch, seed) == held))
+def _trained_labels(batches: Iterable[Batch], problem: Problem, seed: int) -> tuple[Array]:
+    counts = np.zeros(problem.labels + 1)  # the last is for −1, no label
+    for batch in batches:
+        labels, flags = _fifths(batch, seed)
+        counts[labels[~flags]] = 1
+    return (counts,)
+
+
+def _held_out(batch: Batch, split: Split) -> Array:
+    """A label with no example left to learn from would only favour the strongest prior."""
+    labels, flags = _fifths(batch, split[0])
+    return flags & split[1][labels]
+
+
+def _side(batch: Batch, split: Split, held: bool) -> Iterator[Batch]:
+    yield replace(batch, weights=batch.weights * (_held_out(batch, split) == held))
 
 
 def _marks(
-    batches: Iterable[Batch], problem: Problem, seed: int
+    batches: Iterable[Batch], problem: Problem, split: Split
 ) -> tuple[list[Array], float, float]:
     marks, weight, rest = [], 0.0, 0.0
     for batch in batches:
-        marks.append(_held_out(batch, seed))
+        marks.append(_held_out(batch, split))
         weight, rest = (
             weight + batch.weights[marks[-1]].sum(),
             rest + batch.weights[~marks[-1]].sum(),

@@ -11,6 +11,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.training import dual
+from loglinear.training.centring import Centring
 from loglinear.training.gap import Iterate
 from loglinear.training.lbfgs import lbfgs
 from loglinear.training.newton import newton
@@ -65,18 +66,32 @@ class Solver:
     lightest: float = 1.0
     threads: int = 1
     seed: int = 0
+    _centring: Centring | None = field(default=None, init=False, repr=False)
     _dual: Any = field(default=None, init=False, repr=False)
 
     def solve(self, prior: Prior, start: Array | None, watch: Watcher) -> tuple[Array, Result]:
         """The weights reached from `start` (None: from nothing), and how it ended."""
         history: list[float] = []
         stop, names = None, {}
-        for name, last in self._iterates(prior, start):
+        if self._centring is None:  # iterative scaling needs the values as they are, not negative
+            self._centring = Centring.of(
+                self.objective, prior.free * (self.name not in ("iis", "gis"))
+            )
+        centring, start = self._centring, None if start is None else self._centring.moved(start, 1)
+
+        def weights() -> Array:
+            return centring.moved(last.weights(), -1)
+
+        for name, last in self._iterates(centring.objective, prior, start):
             history.append(float(last.objective))
             names[name], gap = True, last.relative_gap
-            stop = watch(Progress(len(history), history[-1], gap, last.weights))
+            stop = watch(Progress(len(history), history[-1], gap, weights))
             # Below ln 2 every example is right, and scaling w up would lower the loss for ever.
-            if prior.absent and last.objective < self.lightest * math.log(2) / 100:
+            if (
+                prior.absent
+                and last.objective < self.lightest * math.log(2) / 100
+                and weights().any()
+            ):
                 stop, gap = _SEPARABLE.format("the data"), math.inf
             if stop or len(history) >= self.max_iter:
                 break
@@ -93,11 +108,13 @@ class Solver:
         if not self.convex:
             stop += "; with partial labels the problem is not convex, so the optimum may be local"
         summary = history[-1], gap, len(history), gap <= self.tol, stop, ", then ".join(names)
-        return last.weights(), Result(*summary, tuple(history))
+        return weights(), Result(*summary, tuple(history))
 
-    def _iterates(self, prior: Prior, start: Array | None) -> Iterator[tuple[str, Iterate]]:
+    def _iterates(
+        self, objective: Objective, prior: Prior, start: Array | None
+    ) -> Iterator[tuple[str, Iterate]]:
         """Solvers in turn, each going on from the last, for as long as there is a gap."""
-        objective, name, tol = self.objective, self._choice(prior), self.tol
+        name, tol = self._choice(prior), self.tol
         zeros = functools.partial(np.zeros, objective.size, objective.dtype)
         last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
         if name == "dual" and self._dual is None:
@@ -133,7 +150,11 @@ class Solver:
             objective = objective.widened()
             yield from run(name, tol)
         if self.polish and not prior.l1 and not last.diverging:
-            yield from run("newton", -1.0)
+            steps = 0
+            for _ in run("newton", -1.0):
+                yield "newton", last
+                if (steps := steps + (last.relative_gap <= tol)) >= 20:  # it takes 2 or 3 if it can
+                    break
 
     def _choice(self, prior: Prior) -> str:
         suits = dual.suits(self.objective, prior)

@@ -28,3 +28,10 @@ def test_the_chain_chooses_a_prior_that_beats_a_far_stronger_and_a_far_weaker_on
     chosen = CRF(l2="auto").fit(X[:200], y[:200]).l2_
     fits = (CRF(l2=chosen * factor).fit(X[:200], y[:200]) for factor in (0.05, 1, 20))
     assert np.argmax([model.log_probability(X[200:], y[200:]).sum() for model in fits]) == 1
+
+
+def test_a_label_with_one_example_is_never_held_out():
+    X, y = ["good fun", "bad dull", "good", "bad"] * 10 + ["x"], [*"pnpn" * 10, "z"]
+    assert not any(
+        MaxEnt(l2="auto", random_state=n).fit(X, y).l2_search_.held_out[-1] for n in range(8)
+    )

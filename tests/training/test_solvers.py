@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
@@ -162,3 +163,20 @@ def test_a_solver_that_does_not_fit_is_refused(sentences, documents):
         CRF(solver="dual").fit(*sentences)
     with pytest.raises(ValueError, match="L1"):
         MaxEnt(solver="newton", l1=1).fit(*documents)
+
+
+@pytest.mark.parametrize("l1", [0.0, 1.0])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("offset", [100, 1.7e9])
+def test_an_offset_in_the_columns_changes_only_the_bias(l1, form, offset):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 100)).round(2)
+    y = (X[:, :4] + random.gumbel(size=(2000, 4))).argmax(axis=1)
+    plain, moved = (MaxEnt(l1=l1, l2=1 - l1).fit(form(X + c), y) for c in (0, offset))
+    assert moved.result_.objective == pytest.approx(plain.result_.objective, rel=1e-4)
+    assert_allclose(moved.predict_proba(X + offset), plain.predict_proba(X), atol=0.03)
+
+
+def test_continuing_on_one_example_ends_although_the_bias_has_no_optimum():
+    model = MaxEnt(warm_start=True).fit(["good", "bad"], ["p", "n"]).fit(["good"], ["p"])
+    assert model.result_.iterations < 100
