@@ -85,7 +85,10 @@ def _as_matrix(items: Any) -> Any:
     if items.dtype.kind == "c":
         raise ValueError("Complex data not supported")
     if items.dtype.kind not in "biuf":
-        items = items.astype(float)
+        try:
+            items = items.astype(float)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"this model reads a matrix of numbers: {error}") from None
     if items.ndim != 2:
         raise ValueError(
             f"expected a matrix with a row for each example, not an array of shape {items.shape}. "

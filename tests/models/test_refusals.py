@@ -168,3 +168,9 @@ def test_a_template_that_drops_an_argument_says_how_to_be_saved():
 
     with pytest.raises(TypeError, match=r"set self\.words"):
         Forgetful(["a"]).spec()
+
+
+@pytest.mark.parametrize("x", [{"x0": 1}, "text"])
+def test_a_model_fitted_on_a_matrix_says_what_it_reads(x):
+    with pytest.raises((TypeError, ValueError), match="reads a matrix of numbers"):
+        MaxEnt().fit(X, Y).predict([x])
