@@ -23,9 +23,8 @@ DENSE = {  # rows, columns, classes, unscaled
     "30,000 × 100, 10 classes": (30_000, 100, 10, False),
     "30,000 × 100, 10 classes, unscaled": (30_000, 100, 10, True),
 }
-SPARSE_SOLVERS = [
-    [s, t] for t in ("float32", "float64") for s in ("newton-cg", "sag", "lbfgs", "saga")
-]
+SPARSE_SOLVERS = [[solver, "float32"] for solver in ("newton-cg", "sag", "lbfgs", "saga")]
+SPARSE_SOLVERS += [["newton-cg", "float64"]]
 DENSE_SOLVERS = [
     [s, t] for s in ("newton-cholesky", "lbfgs", "newton-cg") for t in ("float64", "float32")
 ]

@@ -80,6 +80,8 @@ class Preconditioner:
     def __init__(self, curvature: Curvature, diagonal: Array, gram: Array, labels: Array) -> None:
         self.curvature, places, l2 = curvature, curvature.places, curvature.prior.l2s
         self.diagonal = total = np.maximum(diagonal, 0) + l2
+        if curvature.prior.l1:  # a weight whose few examples are all certain must not shoot off
+            total = total + l2.dtype.type(0.3 * _median(total))
         self.inverse = np.divide(1, total, np.zeros_like(l2), where=total > 1e-30)
         # Among many sparse features, common ones are sums of rare ones, so some directions are far
         # flatter than the Hessian's diagonal says. Hence a floor under the inverse: being common

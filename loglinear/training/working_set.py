@@ -54,7 +54,7 @@ def working_set(
             values.append(last.objective)
             yield Iterate(functools.partial(_embed, kept, last), last.objective, np.inf)
             if run >= 6 + 0.4 * before or (
-                run >= 6 and max(last.gap, 2 * extrapolated(values)) < tol * values[-1]
+                run >= 6 and 2 * extrapolated(values) < tol * values[-1]
             ):
                 ended = False
                 break
