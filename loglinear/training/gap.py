@@ -30,9 +30,9 @@ def bias_reach(objective: Objective, l2: float) -> float:
     """A free bias whose gradient is r can lower the optimum by about reach · ‖r‖² / 2.
 
     To cancel r, the dual variables must shift by r in all, which moves w by about x̄ · r / l2; and
-    ‖x̄‖² is at most the mean ‖x‖².
+    ‖x̄‖² is at most the mean ‖x‖². It also costs entropy, as if one example bore it all.
     """
-    return objective.mean_square / l2 + 1
+    return objective.mean_square / l2 + objective.examples / objective.weight
 
 
 def extrapolated(values: list[float], least: int = 3) -> float:

@@ -28,7 +28,7 @@ class Objective:
         return self.shards.sum(function, self._shared, *args)
 
     @cached_property
-    def _totals(self) -> tuple[float, float]:
+    def _totals(self) -> tuple[float, float, int]:
         return self.sum(_totals)
 
     @property
@@ -40,6 +40,11 @@ class Objective:
     def mean_square(self) -> float:
         """The mean ‖φ‖² of a decision."""
         return self._totals[0] / self.weight if self.weight else 0.0
+
+    @property
+    def examples(self) -> int:
+        """How many examples have any weight."""
+        return self._totals[2]
 
     def noise(self, value: float) -> float:
         """The rounding error of a loss near `value`. Each decision adds some, however sure."""
@@ -85,12 +90,13 @@ class Objective:
         return Objective(problem, shards, self.dtype)
 
 
-def _totals(batches: Batches, problem: Problem) -> tuple[float, float]:
-    energy = weight = 0.0
+def _totals(batches: Batches, problem: Problem) -> tuple[float, float, int]:
+    energy, weight, examples = 0.0, 0.0, 0
     for batch in batches:
         sites = 1 if problem.structure.enumerated else np.diff(batch.bounds)
         energy, weight = energy + batch.energy, weight + float((batch.weights * sites).sum())
-    return energy, weight
+        examples += int(np.count_nonzero(batch.weights))
+    return energy, weight, examples
 
 
 def _evaluate(batches: Batches, problem: Problem, w: Array) -> tuple[float, Array]:

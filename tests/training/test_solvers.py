@@ -180,3 +180,24 @@ def test_an_offset_in_the_columns_changes_only_the_bias(l1, form, offset):
 def test_continuing_on_one_example_ends_although_the_bias_has_no_optimum():
     model = MaxEnt(warm_start=True).fit(["good", "bad"], ["p", "n"]).fit(["good"], ["p"])
     assert model.result_.iterations < 100
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e3])
+def test_the_gap_is_honest_at_any_scale_of_the_sample_weights(problem, scale):
+    X, y, *_ = problem("unit rows", True)
+    weights = np.full(len(y), scale)
+    loose, tight = (MaxEnt(l2=1, tol=tol).fit(X, y, weights).result_ for tol in (1e-4, 1e-9))
+    assert loose.objective == pytest.approx(tight.objective, rel=1e-4)
+
+
+def test_a_chain_on_unscaled_dense_columns_converges_quickly():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 10, 20))
+    y = (X[..., :4] + random.gumbel(size=(200, 10, 4))).argmax(axis=2)
+    model = CRF().fit(list((X + 3) * 10 ** random.uniform(-2, 3, 20)), y.tolist())
+    assert model.result_.iterations < 150
+
+
+def test_a_model_of_named_features_refuses_a_matrix():
+    with pytest.raises(TypeError, match="X is a matrix"):
+        MaxEnt().fit([{"a": 1}, {"b": 1}], [0, 1]).predict(np.eye(2))

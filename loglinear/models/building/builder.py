@@ -78,6 +78,10 @@ class Builder:
         pairs[TRANSITION] = self._pairs(TRANSITION, np.ones(1, bool))
         options = encoder.candidates, encoder.bias, encoder.matrix
         closed = Encoder(encoder.structure, encoder.templates, vocabularies, self.classes, *options)
+        if (some := pairs[INPUT]) is not None and 0 < len(some) == len(counts[INPUT]) * len(
+            self.classes
+        ):
+            pairs[INPUT] = None  # as with dense columns; the solvers can do more with whole rows
         listed = {family: some for family, some in pairs.items() if some is not None}
         return Space(closed, listed, counts, (self.old or self.census).total)
 

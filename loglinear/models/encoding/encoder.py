@@ -11,7 +11,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.rows import Rows, sparse
 from loglinear.features.defaults import default_templates
 from loglinear.features.extractor import EDGE, INPUT, JOINT, Source, sources
-from loglinear.features.fields import GivenCandidates
+from loglinear.features.fields import Given, GivenCandidates
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.matrices import columns_of
 from loglinear.features.names import Names
@@ -164,6 +164,8 @@ class Encoder:
         encoded = Encoded([], bounds, chunk.weights, _NO_LABELS)
         if self.matrix != INPUT and hasattr(items, "tocsr"):
             raise TypeError("a sparse matrix is features already, but this model reads templates")
+        if getattr(items, "ndim", 0) == 2 and any(type(t) is Given for t in self.templates):
+            raise TypeError("X is a matrix, but the model was fitted on dicts or lists of names")
         sites = joint = Sites(items, bounds, chunk.numbers, threads=threads)
         if self.candidates:
             joint = self._choices(chunk, encoded)
