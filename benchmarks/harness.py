@@ -26,7 +26,7 @@ class Run:
     short: bool = False
 
 
-def timed(work, repeats=5, enough=4.0):
+def timed(work, repeats=5, enough=2.0):
     """The shortest time of a few calls (fewer, if they are slow), and the last result."""
     times = []
     while len(times) < repeats and sum(times) < enough:
