@@ -23,8 +23,8 @@ DENSE = {  # rows, columns, classes, unscaled
     "30,000 × 100, 10 classes": (30_000, 100, 10, False),
     "30,000 × 100, 10 classes, unscaled": (30_000, 100, 10, True),
 }
-SPARSE_SOLVERS = [[solver, "float32"] for solver in ("newton-cg", "sag", "lbfgs", "saga")]
-SPARSE_SOLVERS += [["newton-cg", "float64"]]
+# On these problems `lbfgs`, `saga` and float64 are slower, and trying them takes many minutes.
+SPARSE_SOLVERS = [["newton-cg", "float32"], ["sag", "float32"]]
 DENSE_SOLVERS = [
     [s, t] for s in ("newton-cholesky", "lbfgs", "newton-cg") for t in ("float64", "float32")
 ]
@@ -129,7 +129,7 @@ def binary():
 def dense():
     """Dense columns against scikit-learn's fastest solver"""
     for name, shape in DENSE.items():
-        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS, patience=8.0)
+        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS, patience=2.0)
 
 
 def lasso():

@@ -12,6 +12,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import load, prefetch, store, zeros4, zeros16, zeros32
 
+_CACHED = 1 << 18  # weights in a table that stays in cache without help
 _AHEAD = 16  # entries between the prefetch of a row of weights and its use
 
 
@@ -31,9 +32,10 @@ def _gather(
     even, odd = load(out, at + k, zero), zero
     for e in range(lo, hi):
         ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
-        prefetch(table, ahead)
-        if width > 16:
-            prefetch(table, ahead + 16)
+        if table.size > _CACHED:
+            prefetch(table, ahead)
+            if width > 16:
+                prefetch(table, ahead + 16)
         row = load(table, ids[np.uintp(e)] * width + k, zero)
         # Two sums in turn, so that one need not wait for the other.
         even, odd = odd, even + (row * values[np.uintp(e)] if len(values) else row)
@@ -47,9 +49,10 @@ def _scatter(
     width, last = table.shape[1], len(ids) - 1
     for e in range(lo, hi):
         ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
-        prefetch(table, ahead)
-        if width > 16:
-            prefetch(table, ahead + 16)
+        if table.size > _CACHED:
+            prefetch(table, ahead)
+            if width > 16:
+                prefetch(table, ahead + 16)
         at = ids[np.uintp(e)] * width + k
         change = amounts * values[np.uintp(e)] if len(values) else amounts
         store(table, at, load(table, at, amounts) + change)

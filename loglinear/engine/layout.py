@@ -105,9 +105,9 @@ class Grid:
         """A table of zeros."""
         return aligned_zeros(self.shape, dtype)
 
-    def spread(self, w: Array) -> Array:
+    def spread(self, w: Array, dtype: DTypeLike | None = None) -> Array:
         """The table of these weights."""
-        table = self.blank(w.dtype)
+        table = self.blank(dtype or w.dtype)
         if not self.size:
             return table
         if self.whole:

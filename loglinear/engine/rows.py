@@ -64,7 +64,10 @@ class Rows(NamedTuple):
         slots = np.zeros(4 << int(self.sizes.max()).bit_length(), np.int64)
         indptr, ids, values = self.indptr.copy(), self.ids.copy(), np.empty(len(self.ids))
         size = _merge(indptr, ids, self.values.astype(float, copy=False), values, slots)
-        return self if size == len(ids) else Rows(indptr, ids[:size].copy(), values[:size].copy())
+        if size == len(ids):
+            return self
+        counts = not len(self.values) and len(ids) < 1 << 24  # which float32 holds exactly
+        return Rows(indptr, ids[:size].copy(), values[:size].astype("f" if counts else float))
 
     def repeats(self, ids: int) -> bool:
         """Whether any row has an id twice. All are below `ids`."""

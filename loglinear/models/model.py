@@ -54,7 +54,12 @@ class Model:
     @cached_property
     def operands(self) -> list[Array]:
         """The weights as the blocks read them, in float64."""
-        return self.space.problem.layout.spread(self.weights.astype(np.float64))
+        layout = self.space.problem.layout
+        if not all(grid.whole for grid in layout.grids if grid.size):
+            return layout.spread(self.weights.astype(np.float64))
+        # No block reads the flat vector, so it need not be widened.
+        grids = zip(layout.grids, layout.split(self.weights), strict=True)
+        return [np.empty(0), *(grid.spread(w, np.float64) for grid, w in grids)]
 
     def run(
         self, encoded: Encoded, function: Callable[[Scores, Batch], T], threads: int

@@ -137,6 +137,7 @@ class Space:
 
     def _reweighed(self, source: Source, rows: Rows) -> Rows:
         template: Any = source.template
+        rows = rows._replace(values=rows.values.astype(float, copy=False))
         values = np.asarray(template.reweigh(rows, self.counts[source.family], self.total), float)
         if values.shape not in ((0,), rows.ids.shape) or not np.isfinite(values.sum()):
             raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, round_up
-from loglinear.engine.jit import kernel
+from loglinear.engine.jit import inline, kernel
 from loglinear.structures.base import Scores, Structure
 
 
@@ -40,9 +40,10 @@ class Enumeration(Structure, name="Enumeration"):
     def marginals(self, scores: Scores, weights: Array) -> Array:
         nodes, _, bounds, labels = scores
         log_z, sums = np.empty(len(weights)), np.empty(len(weights))
-        _subtract_maxima(nodes, bounds, labels, log_z)
-        np.exp(nodes, out=nodes)
-        _normalise(nodes, bounds, labels, weights, sums)
+        cells, width = nodes.reshape(-1), nodes.shape[1]
+        _subtract_maxima(nodes, cells, bounds, labels, log_z)
+        np.exp(cells, out=cells)
+        _normalise(cells, width, bounds, weights, sums)
         return log_z + np.log(sums)
 
     def best(self, scores: Scores) -> Array:
@@ -52,34 +53,41 @@ class Enumeration(Structure, name="Enumeration"):
 
     def covariance(self, scores: Scores, weights: Array) -> Callable[[Scores], None]:
         self.marginals(scores, np.ones(len(weights)))
-        return lambda direction: _covariance(scores.nodes, scores.bounds, weights, direction.nodes)
+        p, width = scores.nodes.reshape(-1), scores.nodes.shape[1]
+        return lambda direction: _covariance(
+            p, width, scores.bounds, weights, direction.nodes.reshape(-1)
+        )
+
+
+@inline
+def _cells(bounds: Array, i: int, width: int) -> range:
+    """An example's rows lie end to end, so one flat loop serves labels and candidates alike."""
+    return range(np.uintp(bounds[i] * width), np.uintp(bounds[i + 1] * width))
 
 
 @kernel
-def _subtract_maxima(nodes: Array, bounds: Array, labels: int, maxima: Array) -> None:
+def _subtract_maxima(nodes: Array, cells: Array, bounds: Array, labels: int, maxima: Array) -> None:
+    for k in range(labels, nodes.shape[1]):
+        for site in range(len(nodes)):
+            nodes[site, k] = -np.inf
     for i in range(len(maxima)):
-        top = nodes[bounds[i], 0]
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(labels):
-                top = max(top, nodes[site, k])
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(labels):
-                nodes[site, k] -= top
+        top = cells[bounds[i] * nodes.shape[1]]
+        for at in _cells(bounds, i, nodes.shape[1]):
+            top = max(top, cells[at])
+        for at in _cells(bounds, i, nodes.shape[1]):
+            cells[at] -= top
         maxima[i] = top
 
 
 @kernel
-def _normalise(nodes: Array, bounds: Array, labels: int, weights: Array, sums: Array) -> None:
+def _normalise(cells: Array, width: int, bounds: Array, weights: Array, sums: Array) -> None:
     for i in range(len(weights)):
         total = 0.0
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(labels):
-                total += nodes[site, k]
-        factor = weights[i] / total
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(nodes.shape[1]):
-                nodes[site, k] *= factor if k < labels else 0.0
-        sums[i] = total
+        for at in _cells(bounds, i, width):
+            total += cells[at]
+        factor, sums[i] = weights[i] / total, total
+        for at in _cells(bounds, i, width):
+            cells[at] *= factor
 
 
 @kernel
@@ -94,13 +102,11 @@ def _choose(nodes: Array, bounds: Array, labels: int, labelling: Array) -> None:
 
 
 @kernel
-def _covariance(p: Array, bounds: Array, weights: Array, direction: Array) -> None:
+def _covariance(p: Array, width: int, bounds: Array, weights: Array, direction: Array) -> None:
     """direction ← s · p ⊙ (direction − p · direction)."""
     for i in range(len(weights)):
-        mean = 0.0
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(p.shape[1]):
-                mean += p[site, k] * direction[site, k]
-        for site in range(bounds[i], bounds[i + 1]):
-            for k in range(p.shape[1]):
-                direction[site, k] = weights[i] * p[site, k] * (direction[site, k] - mean)
+        mean, weight = 0.0, weights[i]
+        for at in _cells(bounds, i, width):
+            mean += p[at] * direction[at]
+        for at in _cells(bounds, i, width):
+            direction[at] = weight * p[at] * (direction[at] - mean)

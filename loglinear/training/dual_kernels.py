@@ -19,7 +19,7 @@ from loglinear.engine.vectors import (
 )
 
 NEVER = -60.0  # the logarithm of a probability too small to matter
-_SETTLED = 0.02  # a squared Newton step in log β below which the next would hardly matter
+_SETTLED = 0.1  # a squared Newton step in log β below which the next would hardly matter
 
 
 @inline

@@ -11,6 +11,7 @@ between the two levels beside it; exp is convex, so a step still cannot lower th
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -45,11 +46,12 @@ def iterative_scaling(
     if len(levels) > most:
         levels = np.linspace(levels[-1], levels[0], most)[::-1].copy()
     observed, gap = objective.observed_counts(w), Gap(objective, prior, convex=True)
-    expected, values = objective.sum(_expectations, w, levels)[1], []
+    cache: dict[int, Any] | None = None if objective.shards.in_memory() is None else {}
+    expected, values = objective.sum(_expectations, w, levels, cache)[1], []
     while True:
         w = w.copy()
         _step(levels, expected, observed, prior.l2s, w)
-        loss, expected = objective.sum(_expectations, w, levels)
+        loss, expected = objective.sum(_expectations, w, levels, cache)
         gradient = expected.sum(axis=0) - observed
         values.append(prior.apply(w, loss, gradient)[0])
         yield gap.iterate(
@@ -68,23 +70,38 @@ def _levels(batches: Iterable[Batch], problem: Problem, most: int) -> tuple[int,
 
 
 def _expectations(
-    batches: Iterable[Batch], problem: Problem, w: Array, levels: Array
+    batches: Iterable[Batch],
+    problem: Problem,
+    w: Array,
+    levels: Array,
+    cache: dict[int, Any] | None,
 ) -> tuple[float, Array]:
     layout, loss = problem.layout, 0.0
     operands, counts = layout.spread(w), [layout.blank(w.dtype) for _ in levels]
-    ones = layout.spread(np.ones(layout.size)) if len(levels) > 1 else []
     for batch in batches:
         p = problem.scores(batch, operands)
         gold = output_scores(p, batch.gold)
         loss += dot(problem.structure.marginals(p, batch.weights) - gold, batch.weights)
-        if not ones:
+        if len(levels) == 1:
             problem.expect(batch, p, counts[0])
             continue
-        place = np.interp(problem.scores(batch, ones).nodes, levels, np.arange(len(levels)))
+        if cache is None or (place := cache.get(id(batch))) is None:
+            totals = problem.scores(batch, layout.spread(np.ones(layout.size))).nodes
+            place = np.interp(totals, levels, np.arange(len(levels)))
+            if cache is not None:
+                cache[id(batch)] = place
+        share = p._replace(nodes=np.empty_like(p.nodes))
         for level, some in enumerate(counts):
-            share = np.maximum(1 - np.abs(place - level), 0)
-            problem.expect(batch, p._replace(nodes=p.nodes * share), some)
+            _share(p.nodes.reshape(-1), place.reshape(-1), level, share.nodes.reshape(-1))
+            problem.expect(batch, share, some)
     return loss, np.array([layout.collect(some) for some in counts])
+
+
+@kernel
+def _share(p: Array, place: Array, level: int, out: Array) -> None:
+    """The part of each probability that falls to a level, given its place among the levels."""
+    for at in range(len(p)):
+        out[at] = p[at] * max(1 - abs(place[at] - level), 0.0)
 
 
 @kernel
@@ -115,6 +132,6 @@ def _step(levels: Array, expected: Array, observed: Array, l2: Array, w: Array) 
                 step = (room - mass) / (slope + l2[j])
             step = max(low, delta + step if delta + step < high else (delta + high) / 2) - delta
             delta += step
-            if abs(step) * levels[-1] < 1e-6 * min(1.0, 1e3 * room / mass):
+            if abs(step) * levels[-1] < 1e-5 * min(1.0, 1e3 * room / mass):
                 break
         w[j] += delta

@@ -18,6 +18,7 @@ from loglinear.training.newton import newton
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 from loglinear.training.scaling import iterative_scaling
+from loglinear.training.shards import ThreadShards
 from loglinear.training.working_set import working_set
 
 SOLVERS = ("auto", "lbfgs", "newton", "dual", "iis", "gis")
@@ -117,6 +118,8 @@ class Solver:
         name, tol = self._choice(prior), self.tol
         zeros = functools.partial(np.zeros, objective.size, objective.dtype)
         last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
+        if start is None and name in ("lbfgs", "newton") and self.name == "auto":
+            last = _from_a_sample(objective, prior) or last
         if name == "dual" and self._dual is None:
             self._dual = dual.DualAscent(objective, prior, self.threads, self.seed)
             if start is not None:
@@ -192,6 +195,24 @@ class Solver:
             return working_set(objective, prior, w, self.convex, tol)
         iterates = (newton if name == "newton" else lbfgs)(objective, prior, w, self.convex)
         return itertools.islice(iterates, 100 if self._gives_way(name, prior) else None)
+
+
+def _from_a_sample(objective: Objective, prior: Prior) -> Iterate | None:
+    """With far more examples than weights, an eighth of the data gives a start near the optimum."""
+    batches = objective.shards.in_memory() or []
+    tall = objective.problem.structure.enumerated and objective.examples > 200 * objective.size > 0
+    if not tall or len(batches) < 8 or prior.l1:
+        return None
+    part = Objective(objective.problem, ThreadShards(batches[4::8], 1), objective.dtype)
+    if not (share := part.weight / objective.weight):
+        return None
+    iterates = lbfgs(
+        part, replace(prior, l2=prior.l2 * share, dtype=part.dtype), np.zeros(part.size, part.dtype)
+    )
+    steps = list(itertools.islice(iterates, 5))
+    # Data sorted by label, say, makes the sample unlike the whole.
+    alike = steps and objective.loss(steps[-1].weights()) * share < 1.1 * steps[-1].objective
+    return steps[-1]._replace(gap=math.inf) if alike else None
 
 
 def _while_quick(iterates: Iterator[Iterate], tol: float, patience: int) -> Iterator[Iterate]:

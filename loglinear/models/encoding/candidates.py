@@ -21,8 +21,13 @@ def chosen(chunk: Chunk) -> Array:
     """The place of each example's y among its candidates."""
     lists, outputs = chunk.candidates, chunk.outputs
     if isinstance(lists, np.ndarray) and np.shape(outputs) == (len(lists), *lists.shape[2:]):
-        equal = (lists == np.asarray(outputs)[:, None]).reshape(*lists.shape[:2], -1).all(axis=2)
-        places = np.where(equal.any(axis=1), equal.argmax(axis=1), -1)
+        # One component rules out nearly all, so only those left are compared in full.
+        options, wanted = lists.reshape(*lists.shape[:2], -1), np.reshape(outputs, (len(lists), -1))
+        examples, found = np.nonzero(options[:, :, 0] == wanted[:, :1])
+        equal = (options[examples, found] == wanted[examples]).all(axis=1)
+        examples, found, places = examples[equal], found[equal], np.full(len(lists), -1)
+        first = np.diff(examples, prepend=-1) > 0
+        places[examples[first]] = found[first]
     else:
         places = np.array(list(map(position, lists, outputs)))
     if (places < 0).any():
