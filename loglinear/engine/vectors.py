@@ -70,6 +70,13 @@ zeros4, zeros16, zeros32 = _zeros(4), _zeros(LANES), _zeros(32)
 
 
 @intrinsic
+def zeros_as(_: Any, array: Any, lanes: Any) -> Any:
+    """A zero for each item of the tuple `lanes`, so that the caller chooses the width."""
+    vector = Vector(array.dtype, len(lanes))
+    return vector(array, lanes), lambda context, *_: context.get_constant_null(vector)
+
+
+@intrinsic
 def load(_: Any, array: Any, at: Any, like: Any) -> Any:
     """As many elements from `at` onwards as `like` has lanes."""
 

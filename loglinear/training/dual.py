@@ -16,6 +16,7 @@ from loglinear.engine.arrays import Array, aligned_zeros, dot, offsets, ranges, 
 from loglinear.engine.blocks import SparseBlock
 from loglinear.engine.rows import Rows, join, stack
 from loglinear.engine.threads import run_groups
+from loglinear.engine.vectors import LANES
 from loglinear.training import dual_kernels
 from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Iterate, bias_reach
@@ -86,7 +87,8 @@ class DualAscent:
             self.whole = self._pool(np.arange(len(sizes)))._replace(examples=slice(None))
 
         self.table, self.l2 = self.grid.blank(dtype), 0.0
-        self.bias = np.full(round_up(self.grid.columns), -1e30, dtype)  # no probability for padding
+        self.lanes = (0,) * min(self.grid.width, LANES)
+        self.bias = np.full(self.grid.width, -1e30, dtype)  # no probability for padding
         self.bias[: self.grid.columns] = 0
         self.residual = np.zeros(self.grid.columns)  # Σ s · (gold − α), which a free bias makes 0
         self.logs = aligned_zeros((self.starts[-1], len(self.bias)), dtype)
@@ -133,7 +135,9 @@ class DualAscent:
         self.table, self.bias[:free] = self.grid.spread(w[free:]) / self.shrink, w[:free]
         for pool in self._pools():
             logs = self.logs[pool.examples]
-            dual_kernels.believe(*pool.rows, self.table, self.bias, logs, self._scratch())
+            dual_kernels.believe(
+                *pool.rows, self.table, self.bias, self.lanes, logs, self._scratch()
+            )
             self.logs[pool.examples] = logs
         self.table, self.l2 = self.grid.spread(gradient[free:]), prior.weakest
         self.table *= self.shrink / -self.l2
@@ -166,7 +170,7 @@ class DualAscent:
             len(self.residual),
         )
         self.random.shuffle(order)
-        state = *pool.rows, self.table, self.bias, logs, pool.gold, pool.weights
+        state = *pool.rows, self.table, self.bias, self.lanes, logs, pool.gold, pool.weights
         stiffness = pool.weights * (pool.norms / self.l2 + give)
         for part in np.array_split(order, _RECENTRINGS if give and self.whole else 1):
             before = self.bias[:k].astype(float)
@@ -179,7 +183,15 @@ class DualAscent:
 
     def _measure(self, pool: _Pool, gaps: Array) -> float:
         """Write each example's share of the gap, and return the loss."""
-        state = *pool.rows, self.table, self.bias, self.logs[pool.examples], pool.gold, pool.weights
+        state = (
+            *pool.rows,
+            self.table,
+            self.bias,
+            self.lanes,
+            self.logs[pool.examples],
+            pool.gold,
+            pool.weights,
+        )
         found = np.zeros((2, len(pool.gold)))
 
         def measure(slices: Iterable[Array]) -> None:

@@ -1,4 +1,7 @@
-"""The steps of dual ascent. `logs` holds log α, and `table` W, both padded as the scores are."""
+"""The steps of dual ascent. `logs` holds log α, and `table` W, both padded as the scores are.
+
+The length of the tuple `lanes` is the width of the vectors.
+"""
 
 import math
 
@@ -6,7 +9,6 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.kernels import expect_row, score_row
 from loglinear.engine.vectors import (
-    LANES,
     exp,
     largest,
     load,
@@ -15,7 +17,7 @@ from loglinear.engine.vectors import (
     prefetch,
     store,
     total,
-    zeros16,
+    zeros_as,
 )
 
 NEVER = -60.0  # the logarithm of a probability too small to matter
@@ -24,30 +26,44 @@ _SETTLED = 0.1  # a squared Newton step in log β below which the next would har
 
 @inline
 def _log_probabilities(
-    indptr: Array, ids: Array, values: Array, table: Array, bias: Array, i: int, out: Array
+    indptr: Array,
+    ids: Array,
+    values: Array,
+    table: Array,
+    bias: Array,
+    lanes: tuple[int, ...],
+    i: int,
+    out: Array,
 ) -> None:
     """out[0] ← log p(· | xᵢ)."""
-    zero, width = zeros16(out), len(bias)
-    for k in range(0, width, LANES):
+    zero, width = zeros_as(out, lanes), len(bias)
+    for k in range(0, width, len(lanes)):
         store(out, k, load(bias, k, zero))
     score_row(ids, values, indptr[i], indptr[i + 1], table, out, 0)
     top, mass = load(out, 0, zero), zero
-    for k in range(LANES, width, LANES):
+    for k in range(len(lanes), width, len(lanes)):
         top = maximum(top, load(out, k, zero))
     shift = largest(top)
-    for k in range(0, width, LANES):
+    for k in range(0, width, len(lanes)):
         mass += exp(load(out, k, zero) - shift)
-    for k in range(0, width, LANES):
+    for k in range(0, width, len(lanes)):
         store(out, k, load(out, k, zero) - shift - math.log(total(mass)))
 
 
 @kernel
 def believe(
-    indptr: Array, ids: Array, values: Array, table: Array, bias: Array, logs: Array, scratch: Array
+    indptr: Array,
+    ids: Array,
+    values: Array,
+    table: Array,
+    bias: Array,
+    lanes: tuple[int, ...],
+    logs: Array,
+    scratch: Array,
 ) -> None:
     """α ← p."""
     for i in range(len(logs)):
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
+        _log_probabilities(indptr, ids, values, table, bias, lanes, i, scratch)
         for k in range(len(bias)):
             logs[i, k] = max(scratch[0, k], NEVER)
 
@@ -59,6 +75,7 @@ def measure(
     values: Array,
     table: Array,
     bias: Array,
+    lanes: tuple[int, ...],
     logs: Array,
     gold: Array,
     weights: Array,
@@ -68,11 +85,11 @@ def measure(
     losses: Array,
 ) -> None:
     """gaps ← s · KL(α ‖ p), and losses ← −s · log p(gold)."""
-    zero, width = zeros16(logs), len(bias)
+    zero, width = zeros_as(logs, lanes), len(bias)
     for i in order:
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
+        _log_probabilities(indptr, ids, values, table, bias, lanes, i, scratch)
         divergence = zero
-        for k in range(0, width, LANES):
+        for k in range(0, width, len(lanes)):
             u, log_p = load(logs, i * width + k, zero), maximum(load(scratch, k, zero), -1e9)
             # α·(u − log p) − α + p is never negative, so rounding in Σα cannot hide a gap.
             divergence += exp(u) * (u - log_p - 1) + exp(log_p)
@@ -86,6 +103,7 @@ def visit(
     values: Array,
     table: Array,
     bias: Array,
+    lanes: tuple[int, ...],
     logs: Array,
     gold: Array,
     weights: Array,
@@ -100,16 +118,16 @@ def visit(
     Newton's method finds u = log β and ν together, from max(α, p): the root lies between the two.
     Rows of `scratch`: the right-hand side, α, β, and the step.
     """
-    zero, width = zeros16(logs), len(bias)
+    zero, width = zeros_as(logs, lanes), len(bias)
     for n in range(len(order)):
         i, later = order[n], order[min(n + 2, len(order) - 1)]
         prefetch(logs, later * width)
-        for e in range(indptr[later], indptr[later + 1], LANES):
+        for e in range(indptr[later], indptr[later + 1], 16):
             prefetch(ids, e)
             prefetch(values, e)
-        _log_probabilities(indptr, ids, values, table, bias, i, scratch)
+        _log_probabilities(indptr, ids, values, table, bias, lanes, i, scratch)
         q, row = zero + stiffness[i], i * width
-        for k in range(0, width, LANES):
+        for k in range(0, width, len(lanes)):
             u, log_p = load(logs, row + k, zero), maximum(load(scratch, k, zero), NEVER)
             alpha, start = exp(u), maximum(u, log_p)
             store(scratch, k, log_p + q * alpha)
@@ -118,7 +136,7 @@ def visit(
             store(logs, row + k, start)
         for _ in range(50):
             mass = slope = zero
-            for k in range(0, width, LANES):
+            for k in range(0, width, len(lanes)):
                 beta, u = load(scratch, 2 * width + k, zero), load(logs, row + k, zero)
                 damping = 1 / (1 + q * beta)
                 step = (load(scratch, k, zero) - u - q * beta) * damping
@@ -126,7 +144,7 @@ def visit(
                 store(scratch, 2 * width + k, damping)
                 mass, slope = mass + beta * (1 + step), slope + beta * damping
             nu, mass, unrest = (total(mass) - 1) / total(slope), zero, zero
-            for k in range(0, width, LANES):
+            for k in range(0, width, len(lanes)):
                 step = load(scratch, 3 * width + k, zero) - load(scratch, 2 * width + k, zero) * nu
                 u = load(logs, row + k, zero)
                 step = minimum(step, minimum(0 - u, 4 - 0.5 * u))
@@ -140,7 +158,7 @@ def visit(
             if largest(unrest) < _SETTLED:
                 break
         norm = total(mass)
-        for k in range(0, width, LANES):
+        for k in range(0, width, len(lanes)):
             store(logs, row + k, load(logs, row + k, zero) - math.log(norm))
             beta = load(scratch, 2 * width + k, zero) * (1 / norm)
             change = (load(scratch, width + k, zero) - beta) * weights[i]
