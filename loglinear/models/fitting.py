@@ -118,7 +118,10 @@ def _prepare(
     few = problem.layout.size <= 300 and enumerated
     polish = work <= 20_000 or (few and (work <= 1_000_000 or unpenalised))
     exacting = polish or unpenalised or settings.tol < 1e-5 or settings.solver in ("iis", "gis")
-    dtype = np.float64 if exacting or max(census.scales, default=1) > 1e4 else np.float32
+    # The census saw each source in turn, and before any reweighing.
+    scales = zip(census.scales, itertools.cycle(space.encoder.sources))
+    large = any(scale > 1e4 and not source.reweighs for scale, source in scales)
+    dtype = np.float64 if exacting or large else np.float32
     solver = Solver(
         builder.objective(dtype, 12 if enumerated else 30),
         settings.solver,
