@@ -44,12 +44,12 @@ def _gather(
 
 @inline
 def _scatter(
-    ids: Array, values: Array, lo: int, hi: int, table: Array, k: int, amounts: Any
+    ids: Array, values: Array, lo: int, hi: int, table: Array, k: int, amounts: Any, cold: bool
 ) -> None:
     width, last = table.shape[1], len(ids) - 1
     for e in range(lo, hi):
-        ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
-        if table.size > _CACHED:
+        if cold:
+            ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
             prefetch(table, ahead)
             if width > 16:
                 prefetch(table, ahead + 16)
@@ -74,17 +74,17 @@ def score_row(
 
 @inline
 def expect_row(
-    ids: Array, values: Array, lo: int, hi: int, table: Array, amounts: Array, at: int
+    ids: Array, values: Array, lo: int, hi: int, table: Array, amounts: Array, at: int, cold: bool
 ) -> None:
-    """table[ids[e], k] += values[e] · amounts[at + k], for e from lo to hi."""
+    """table[ids[e], k] += values[e] · amounts[at + k], for e from lo to hi; prefetching if `cold`."""
     width = table.shape[1]
     for k in range(0, width - 31, 32):
-        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros32(table)))
+        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros32(table)), cold)
     if width & 16:
         k = width - 16
-        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros16(table)))
+        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros16(table)), cold)
     if width == 4:
-        _scatter(ids, values, lo, hi, table, width - 4, load(amounts, at, zeros4(table)))
+        _scatter(ids, values, lo, hi, table, width - 4, load(amounts, at, zeros4(table)), cold)
 
 
 @kernel
@@ -98,7 +98,16 @@ def score_rows(indptr: Array, ids: Array, values: Array, table: Array, scores: A
 def expect_rows(indptr: Array, ids: Array, values: Array, table: Array, amounts: Array) -> None:
     """table += Aᵀ · amounts."""
     for r in range(len(indptr) - 1):
-        expect_row(ids, values, indptr[r], indptr[r + 1], table, amounts, r * table.shape[1])
+        expect_row(
+            ids,
+            values,
+            indptr[r],
+            indptr[r + 1],
+            table,
+            amounts,
+            r * table.shape[1],
+            table.size > _CACHED,
+        )
 
 
 @kernel

@@ -86,13 +86,14 @@ class Sites:
         """
         items = self.items
         if isinstance(items, list) and len(items) > 64 and self.candidates is None:
-            kinds, keys = set(map(type, items)), items
+            kinds = set(map(type, items))
+            keys: Any = items
             if kinds <= {list, tuple}:
-                kinds, keys = set(map(type, chain.from_iterable(items))), list(map(tuple, items))
+                kinds, keys = set(map(type, chain.from_iterable(items))), map(tuple, items)
             if kinds == {str}:
                 first: dict[Any, int] = {}
-                places = np.fromiter(map(first.setdefault, keys, count()), np.int64, len(keys))
-                ranks = np.cumsum(places == np.arange(len(keys))) - 1
+                places = np.fromiter(map(first.setdefault, keys, count()), np.int64, len(items))
+                ranks = np.cumsum(places == np.arange(len(items))) - 1
                 return [items[place] for place in first.values()], ranks[places]
         return items, np.arange(len(self))
 

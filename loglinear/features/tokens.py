@@ -26,6 +26,23 @@ def _cell(token: Any, column: Any) -> Any:
     return token
 
 
+def _cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
+    """`_cell` of each token, with no Python call for each where all are alike."""
+    kinds = set(map(type, tokens))
+    if kinds == {str} and column == 0:
+        return tokens
+    if (
+        kinds <= {list, tuple}
+        and type(column) is int
+        and 0 <= column < min(map(len, tokens), default=0)
+    ):
+        return map(itemgetter(column), tokens)
+    return [_cell(token, column) for token in tokens]
+
+
+_normalised = functools.partial(unicodedata.normalize, "NFKC")
+
+
 class _Spelling(FeatureTemplate):
     """One name for each token, from the spelling of a column."""
 
@@ -44,9 +61,7 @@ class _Spelling(FeatureTemplate):
         """The name for each word."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        column = self.column
-        cells = [t if type(t) is str and column == 0 else _cell(t, column) for t in tokens]
-        return [unicodedata.normalize("NFKC", cell) for cell in cells]
+        return list(map(_normalised, _cells(tokens, self.column)))
 
     def extract(self, token: Any) -> Iterable[str]:
         (word,) = self._words([token])
@@ -76,7 +91,7 @@ class Column(Word, name="Column"):
     """One cell of the token's row, with no normalisation: CRF++'s %x[0, column]."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        return [str(_cell(token, self.column)) for token in tokens]
+        return list(map(str, _cells(tokens, self.column)))
 
 
 class Lower(Word, name="Lower"):
@@ -128,11 +143,16 @@ def _collapse(shape: str) -> str:
     return _REPEATS.sub("", shape)
 
 
+@functools.lru_cache(1 << 14)
+def _shape(word: str) -> str:
+    return _collapse(word.translate(_SHAPES))
+
+
 class Shape(_Spelling, name="Shape"):
     """The classes of the characters, each run written once: "McCoy-22" is "XxXx-d"."""
 
     def spell(self, words: list[str]) -> list[str]:
-        return [_collapse(word.translate(_SHAPES)) for word in words]
+        return list(map(_shape, words))
 
 
 class Vectors(FeatureTemplate, name="Vectors"):

@@ -124,8 +124,7 @@ class LogLinear(Settings, Fitted, Contract):
         return self.structure.best(scores)
 
     def _outputs(self, chunk: Chunk, bounds: Array, best: Array) -> list[Any]:
-        classes = [*self._model.space.classes, None]
-        labels = [classes[number] for number in best.tolist()]
+        labels = np.fromiter([*self._model.space.classes, None], object)[best].tolist()
         spans = itertools.pairwise(bounds.tolist())
         return list(map(self.structure.output, chunk.inputs, (labels[lo:hi] for lo, hi in spans)))
 

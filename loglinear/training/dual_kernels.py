@@ -164,4 +164,4 @@ def visit(
             change = (load(scratch, width + k, zero) - beta) * weights[i]
             store(bias, k, load(bias, k, zero) + change * give)
             store(scratch, k, change * variance)
-        expect_row(ids, values, indptr[i], indptr[i + 1], table, scratch, 0)
+        expect_row(ids, values, indptr[i], indptr[i + 1], table, scratch, 0, False)
