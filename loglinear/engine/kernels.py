@@ -76,7 +76,7 @@ def score_row(
 def expect_row(
     ids: Array, values: Array, lo: int, hi: int, table: Array, amounts: Array, at: int, cold: bool
 ) -> None:
-    """table[ids[e], k] += values[e] · amounts[at + k], for e from lo to hi; prefetching if `cold`."""
+    """table[ids[e], k] += values[e] · amounts[at + k], for e from lo to hi. Prefetch if `cold`."""
     width = table.shape[1]
     for k in range(0, width - 31, 32):
         _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros32(table)), cold)
