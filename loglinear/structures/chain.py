@@ -49,8 +49,8 @@ class Chain(Structure, name="Chain"):
         messages = aligned_zeros((2, longest + 1, width), nodes.dtype)
         matrices = aligned_zeros((3, width, width), nodes.dtype)
         if safe:
-            sums = np.empty(longest, nodes.dtype)
-            forward_backward.scaled(*scores, weights, log_z, *messages, sums, *matrices)
+            sums, totals = np.empty(longest, nodes.dtype), np.zeros((scores.labels,) * 2)
+            forward_backward.scaled(*scores, weights, log_z, *messages, sums, *matrices, totals)
         else:
             forward_backward.in_log_space(*scores, weights, log_z, *messages, matrices[0])
         return log_z

@@ -19,6 +19,8 @@ from loglinear.engine.vectors import (
     zeros32,
 )
 
+_RUN = 64
+
 
 @kernel
 def extent(edges: Array, bounds: Array) -> tuple[float, int]:
@@ -63,18 +65,17 @@ def _count_strip(
 ) -> None:
     width, j = counts.shape[1], np.uintp(i)
     at = i * width + k
-    a, b = load(counts, at, zero), load(counts, at + width, zero)
-    c, d = load(counts, at + 2 * width, zero), load(counts, at + 3 * width, zero)
+    a = b = c = d = zero
     for t in range(lo, hi):
         message, row = load(beta, t * width + k, zero), np.uintp(t - 1)
         a += message * alpha[row, j]
         b += message * alpha[row, j + np.uintp(1)]
         c += message * alpha[row, j + np.uintp(2)]
         d += message * alpha[row, j + np.uintp(3)]
-    store(counts, at, a)
-    store(counts, at + width, b)
-    store(counts, at + 2 * width, c)
-    store(counts, at + 3 * width, d)
+    store(counts, at, load(counts, at, zero) + a)
+    store(counts, at + width, load(counts, at + width, zero) + b)
+    store(counts, at + 2 * width, load(counts, at + 2 * width, zero) + c)
+    store(counts, at + 3 * width, load(counts, at + 3 * width, zero) + d)
 
 
 @inline
@@ -91,11 +92,21 @@ def _exponentiate(edges: Array, e: int, labels: int, forward: Array, backward: A
 
 
 @inline
-def _flush(counts: Array, factors: Array, labels: int, edges: Array, e: int) -> None:
-    """edges[e] ← counts ⊙ factors, and counts ← 0."""
+def _carry(counts: Array, totals: Array) -> None:
+    """Move counts into float64. In a large float32 sum, a probability near 1 rounds to 1."""
+    for i in range(len(totals)):
+        for k in range(len(totals)):
+            totals[i, k], counts[i, k] = totals[i, k] + counts[i, k], 0
+
+
+@inline
+def _flush(counts: Array, totals: Array, factors: Array, edges: Array, e: int) -> None:
+    """edges[e] ← all that was counted ⊙ factors; counting starts again."""
+    _carry(counts, totals)
+    labels = len(totals)
     for i in range(labels):
         for k in range(labels):
-            edges[e, i * labels + k], counts[i, k] = counts[i, k] * factors[i, k], 0
+            edges[e, i * labels + k], totals[i, k] = totals[i, k] * factors[i, k], 0
 
 
 @kernel
@@ -112,6 +123,7 @@ def scaled(
     forward: Array,
     backward: Array,
     counts: Array,
+    totals: Array,
 ) -> None:
     """With eₜ = exp(nodes[t] − its maximum), M = exp(edges) and cₜ = Σαₜ:
 
@@ -121,7 +133,7 @@ def scaled(
     Dividing by c a step late keeps the sum and the division off the critical path.
     """
     zero, width, shared = zeros16(nodes), nodes.shape[1], len(edges) == 1
-    tail = width - LANES
+    tail, uncarried = width - LANES, 0
     for k in range(LANES):
         beta[0, k] = 0 if tail + k < labels else -np.inf
     padding = load(beta, 0, zero)
@@ -172,20 +184,24 @@ def scaled(
                 store(beta, at, future * (load(nodes, base + at, zero) * scale))
                 store(alpha, at, past)
                 store(nodes, base + at, past * future)
-            # Shared edges are counted once for the whole sequence, as one matrix product.
-            if t < length - 1 and (t == 0 or not shared):
-                lo, hi = t + 1, length if shared else t + 2
+            # Shared edges are counted a run of tokens at a time, as one matrix product.
+            if t < length - 1 and (t % _RUN == 0 or not shared):
+                lo, hi = t + 1, min(length, t + 1 + _RUN) if shared else t + 2
                 for i in range(0, labels, 4):
                     for k in range(0, width - 31, 32):
                         _count_strip(alpha, beta, lo, hi, counts, i, k, zeros32(nodes))
                     if width & 16:
                         _count_strip(alpha, beta, lo, hi, counts, i, tail, zero)
+                uncarried += hi - lo
                 if not shared:
-                    _flush(counts, forward, labels, edges, start + lo)
+                    _flush(counts, totals, forward, edges, start + lo)
+                elif uncarried >= 4 * _RUN:
+                    _carry(counts, totals)
+                    uncarried = 0
         if length and not shared:
-            _flush(counts, forward, labels, edges, start)
+            _flush(counts, totals, forward, edges, start)
     if shared:
-        _flush(counts, forward, labels, edges, 0)
+        _flush(counts, totals, forward, edges, 0)
 
 
 @inline

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from loglinear import CRF, MaxEnt
 from loglinear.features import Transitions, Word, Words, joint_template
+from loglinear.models.model import objective_on
 
 
 @joint_template("objective-overlap")
@@ -66,3 +67,12 @@ def test_keeping_some_weights_equals_zeroing_the_others(point):
     part_loss, part_gradient = objective.keeping(kept).evaluate(w[kept])
     assert part_loss == pytest.approx(loss)
     assert_allclose(part_gradient, gradient[kept], atol=1e-12)
+
+
+def test_float32_keeps_the_gradient_of_a_transition_that_is_nearly_certain():
+    X, y = [["a"] * 40] * 500 + [["b"]], [["x"] * 40] * 500 + [["y"]]
+    model = CRF([Word()], bias=False, l2=10).fit(X, y)
+    wide, w = model._objective(X, y, None)
+    narrow = objective_on(model._model.space, model._chunks(X, y), 1, np.float32)
+    w = (w * 1.3).astype(np.float32)
+    assert_allclose(narrow.evaluate(w)[1], wide.evaluate(w.astype(float))[1], atol=0.01)
