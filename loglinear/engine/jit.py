@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 # Kernels never allocate, so they need no reference counts. Full fastmath would break −inf.
 _OPTIONS = {
@@ -25,12 +25,20 @@ _OPTIONS = {
 _DIGEST = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class _Cache(caching.FunctionCache):
+    """Loads machine code without first importing all of numba's compiler, and scipy with it."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     function.__qualname__ += f"_{_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
     compiled = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return compiled
 
 
