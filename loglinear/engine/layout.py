@@ -12,6 +12,7 @@ from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, DenseBlock,
 from loglinear.engine.jit import kernel
 from loglinear.engine.kernels import add_cells
 from loglinear.engine.rows import ABSENT, Rows
+from loglinear.engine.vectors import item
 
 Features = Rows | Array | None  # sparse rows, a dense matrix, or one constant attribute
 
@@ -170,7 +171,17 @@ class Layout:
         cells, weights = np.empty(room, np.uint32), np.empty(room, np.uint32)
         amounts = np.empty(room if len(values) else 0, dtype)
         lookup = grid.table_rows, grid.starts, grid.weight_columns, grid.width, self.starts[number]
-        m, n = _split(indptr, ids, values, *lookup, *tabled, cells, weights, amounts)
+        m, n = _split(
+            indptr,
+            ids,
+            values,
+            *lookup,
+            *tabled,
+            cells,
+            weights,
+            amounts,
+            np.empty(len(ids), np.int64),
+        )
         rows = Rows(tabled[0], tabled[1][:m].copy(), tabled[2][:m].copy())
         single = CellBlock(grid.target, 0, cells[:n].copy(), weights[:n].copy(), amounts[:n].copy())
         both = (SparseBlock(grid.target, number + 1, rows), m), (single, n)
@@ -232,22 +243,25 @@ def _split(
     cells: Array,
     weights: Array,
     amounts: Array,
+    waiting: Array,
 ) -> tuple[int, int]:
     """Keep the entries that have a row in the table; write the others out weight by weight."""
     m = n = new_indptr[0] = 0
     for r in range(len(indptr) - 1):
-        for e in range(indptr[r], indptr[r + 1]):
-            attribute = ids[e]
-            if table_rows[attribute] != ABSENT:
-                new_ids[m] = table_rows[attribute]
-                if len(values):
-                    new_values[m] = values[e]
-                m += 1
-                continue
-            for j in range(starts[attribute], starts[attribute + 1]):
-                cells[n], weights[n] = r * width + columns[j], offset + j
-                if len(values):
-                    amounts[n] = values[e]
-                n += 1
+        # Which kind comes next is a toss-up, so both are written and only one is counted.
+        lo, rare = indptr[r], 0
+        for e in range(lo, indptr[r + 1]):
+            row = table_rows[item(ids, e)]
+            new_ids[np.uintp(m)], waiting[np.uintp(rare)] = row, e
+            if len(values):
+                new_values[np.uintp(m)] = item(values, e)
+            m, rare = m + (row != ABSENT), rare + (row == ABSENT)
         new_indptr[r + 1] = m
+        for e in waiting[:rare]:
+            attribute = item(ids, e)
+            for j in range(item(starts, attribute), item(starts, attribute + 1)):
+                cells[np.uintp(n)], weights[np.uintp(n)] = r * width + item(columns, j), offset + j
+                if len(values):
+                    amounts[np.uintp(n)] = item(values, e)
+                n += 1
     return m, n

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.jit import kernel
-from loglinear.engine.modular import multiply_add
 from loglinear.engine.rows import ONES, Rows, stack
 from loglinear.engine.threads import map_ahead
+from loglinear.features import combinations
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate, Term
 
-MAX_COMBINATIONS = 1 << 24  # of one conjunction at one site
-_ENTRIES_AT_ONCE = 1 << 17
+_ENTRIES_AT_ONCE = 1 << 16
+_TOO_MANY = f"a conjunction may give at most {combinations.MAX_COMBINATIONS:,} features"
 _NONE = np.empty(0, np.int64)
 
 
@@ -46,6 +45,7 @@ class Conjunctions:
             pairs = zip(term.factors, after, strict=True)
             rows += [(leaves[id(leaf)], offset, literal) for (leaf, offset), literal in pairs]
         self.factors = np.array(rows, np.int64).reshape(-1, 3)
+        self.factors[self.factors[:, 2] == self.reach, 2] = -1  # no literal
         self.heads, self.spans = np.array(heads), offsets([len(term.factors) for term in terms])
         self.depth = 1 + 2 * max(len(term.factors) for term in terms)
         self.joint = any(leaf.kind == "joint" for leaf in self.leaves)
@@ -57,49 +57,52 @@ class Conjunctions:
         choices = len(sites.labels) if self.joint and sites.candidates is None else 1
         atoms, values, slots, leaves = self._atoms(sites, choices)
         bounds = sites.bounds if sites.candidates is None else np.arange(len(sites) + 1)
-        tables = self.heads, self.spans, self.factors, leaves, self.reach, choices
-        arguments = *tables, sites.distinct[1], bounds, slots, *atoms.keys_and_powers(), values
+        window = self.factors, leaves, self.reach, choices, sites.distinct[1], bounds
+        keyed, terms = atoms.keys_and_powers(), len(self.heads)
 
         def compose(span: tuple[int, int]) -> tuple[Rows, Namer]:
-            indptr = np.empty((span[1] - span[0]) * choices + 1, np.int64)
-
-            def run(room: int, wanted: Array = _NONE) -> tuple[Rows, Array]:
-                keys, amounts = np.empty(room, np.int64), np.empty(room if len(values) else 0)
-                pieces = np.empty((len(wanted) + 1, self.depth), np.int64)
-                size = _compose(*arguments, *span, indptr, keys, amounts, wanted, pieces)
-                if size < 0:
+            rows = (span[1] - span[0]) * choices
+            located, starts = np.empty((len(self.factors), rows), np.int64), _NONE
+            combinations.locate(*window, span[0], located)
+            if len(slots):
+                starts = np.empty(rows * terms + 1, np.int64)
+                if (row := combinations.count(self.spans, located, slots, starts)) >= 0:
                     label = "*".join(leaf.label for leaf in self.leaves)
-                    problem = f"a conjunction may give at most {MAX_COMBINATIONS:,} features"
-                    raise sites.error(label, ~size, problem)
-                if size > room > 0:
-                    return run(size)
-                return Rows(indptr, keys[:size], amounts[:size]), pieces[:-1]
+                    raise sites.error(label, span[0] + row // choices, _TOO_MANY)
+            indptr = starts[::terms].copy() if len(slots) else np.arange(0, rows * terms + 1, terms)
+            keys = np.empty(indptr[-1], np.int64)
+            amounts = np.empty(len(keys)) if len(values) else ONES
+            tables = self.heads, self.spans, self.factors, located, slots, starts
+            combinations.compose(*tables, keyed, values, keys, amounts)
 
             def namer(new: Array) -> tuple[Array, Array]:
-                data, ends = atoms.take(run(0, new)[1].ravel())
+                combinations.spell(
+                    *tables, new, pieces := np.full((len(new), self.depth), self.reach)
+                )
+                data, ends = atoms.take(pieces.ravel())
                 return data, ends[:: self.depth]
 
-            return run(len(indptr) * len(self.heads))[0], namer
+            return Rows(indptr, keys, amounts), namer
 
-        step = max(1, _ENTRIES_AT_ONCE // (choices * len(self.heads)))
+        step = max(1, _ENTRIES_AT_ONCE // (choices * terms))
         spans = list(pairwise([*range(0, len(sites) or 1, step), len(sites)]))
         # An attribute repeats in a row only if one call, or two terms, can give the same name.
-        repeats = self.overlapping or (slots[1:] - slots[:-1]).max() > 1
+        repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
 
     def _atoms(self, sites: Sites, choices: int) -> tuple[Names, Array, Array, Array]:
-        names, slots, leaves = self.fixed[:], len(self.fixed), []
+        names, slots, leaves = self.fixed[:], len(self.fixed), list[int]()
         uneven, weighted = [], []  # with where they start: sizes other than 1, and values
         for leaf in self.leaves:
             found, sizes, values = leaf.outputs(sites)
-            leaves.append((slots, leaf.kind != "window", choices if leaf.kind == "joint" else 1))
-            if sizes is not None:
+            leaves += slots, leaf.kind != "window", choices if leaf.kind == "joint" else 1
+            if sizes is not None and sizes.count(1) < len(sizes):
                 uneven.append((slots, sizes))
             if len(values):
                 weighted.append((len(names), values))
             names += found
             slots += len(found if sizes is None else sizes)
-        bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven else np.arange(slots + 1)
+        bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven or weighted else _NONE
         values = _ones_but(weighted, len(names), float) if weighted else ONES
         return Names.of(names), values, bounds, np.array(leaves, np.int64).reshape(-1, 3)
 
@@ -122,91 +125,12 @@ def intern(
     growing = vocabulary.growing
 
     def to_ids(rows: Rows, namer: Namer) -> Rows:
-        rows = rows._replace(ids=vocabulary.ids(rows.ids, namer))
+        rows = Rows(rows.indptr, vocabulary.ids(rows.ids, namer), rows.values)
         rows = rows if growing else rows.known()
         return rows.merged() if repeats or vocabulary.hashed else rows
 
-    ahead = 1 if len(spans) == 1 else threads
+    if len(spans) == 1:
+        return to_ids(*keyed(spans[0]))
     if growing:
-        return stack([to_ids(*made) for made in map_ahead(keyed, spans, ahead)])
-    return stack(list(map_ahead(lambda span: to_ids(*keyed(span)), spans, ahead)))
-
-
-@kernel
-def _compose(
-    heads: Array,
-    spans: Array,
-    factors: Array,
-    leaves: Array,
-    reach: int,
-    choices: int,
-    distinct: Array,
-    bounds: Array,
-    slots: Array,
-    atom_keys: Array,
-    powers: Array,
-    values: Array,
-    start: int,
-    stop: int,
-    indptr: Array,
-    keys: Array,
-    amounts: Array,
-    wanted: Array,
-    pieces: Array,
-) -> int:
-    """Write the key and value of every combination of atoms, while there is room; return how many.
-
-    A factor is (leaf, offset, the literal after it). A leaf is (its first slot, whether it has
-    slots for distinct tokens or for positions, slots for each). For the `wanted` entries, `pieces`
-    receives the atoms that spell their names. Returns ~t if site t has too many combinations.
-    """
-    size = named = example = indptr[0] = 0
-    for t in range(start, stop):
-        while bounds[example + 1] <= t:
-            example += 1
-        first, last = bounds[example], bounds[example + 1] - 1
-        for choice in range(choices):
-            for term in range(len(heads)):
-                combination, combinations = 0, 1
-                while combination < combinations:
-                    naming = named < len(wanted) and wanted[named] == size
-                    key, amount = atom_keys[heads[term]], 1.0
-                    rest, combinations = combination, 1
-                    for f in range(spans[term], spans[term + 1]):
-                        leaf, u, literal = factors[f, 0], t + factors[f, 1], factors[f, 2]
-                        if first <= u <= last:
-                            slot = distinct[u] if leaves[leaf, 1] else u
-                            slot = leaves[leaf, 0] + slot * leaves[leaf, 2]
-                            slot += choice if leaves[leaf, 2] > 1 else 0
-                        else:
-                            slot = reach + (u - first if u < first else u - last)
-                        atom, count = slots[slot], slots[slot + 1] - slots[slot]
-                        combinations *= count
-                        if count == 0:
-                            break
-                        if count > 1:
-                            if combinations > MAX_COMBINATIONS:
-                                return ~t
-                            atom, rest = atom + rest % count, rest // count
-                        key = multiply_add(key, powers[atom], atom_keys[atom])
-                        if literal != reach:
-                            key = multiply_add(key, powers[literal], atom_keys[literal])
-                        if len(values):
-                            amount *= values[atom]
-                        if naming:
-                            place = 2 * (f - spans[term])
-                            pieces[named, place + 1], pieces[named, place + 2] = atom, literal
-                    if combinations and naming:
-                        pieces[named, 0] = heads[term]
-                        used = 2 * (spans[term + 1] - spans[term]) + 1
-                        for place in range(used, pieces.shape[1]):
-                            pieces[named, place] = reach
-                        named += 1
-                    if size < len(keys):
-                        keys[size] = key
-                        if len(values):
-                            amounts[size] = amount
-                    size += combinations > 0
-                    combination += 1
-            indptr[(t - start) * choices + choice + 1] = size
-    return size
+        return stack([to_ids(*made) for made in map_ahead(keyed, spans, threads)])
+    return stack(list(map_ahead(lambda span: to_ids(*keyed(span)), spans, threads)))

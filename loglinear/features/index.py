@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.engine.jit import kernel
+from loglinear.engine.jit import inline, kernel
 from loglinear.engine.rows import ABSENT
-from loglinear.engine.vectors import prefetch
+from loglinear.engine.vectors import item, prefetch
 from loglinear.features.names import Names, key_of
 
 Namer = Callable[[Array], tuple[Array, Array]]  # entries → the data and bounds of their names
@@ -141,6 +141,11 @@ class Columns:
 Vocabulary = Index | Columns
 
 
+@inline
+def _home(key: int, mask: Any) -> Any:
+    return np.uintp(key * 0x2545F4914F6CDD1D >> 28) & mask
+
+
 @kernel
 def _find(
     keys: Array, start: int, slots: Array, known: Array, size: int, ids: Array, fresh: Array
@@ -149,18 +154,19 @@ def _find(
 
     Returns the entry reached, which falls short if the table fills, and the number added.
     """
-    mask, added = len(slots) - 1, 0
+    mask, last, added = np.uintp(len(slots) - 1), len(keys) - 1, 0
     for e in range(start, len(keys)):
-        prefetch(slots, (keys[min(e + 16, len(keys) - 1)] * 0x2545F4914F6CDD1D >> 28) & mask)
-        key = keys[e]
-        slot = (key * 0x2545F4914F6CDD1D >> 28) & mask
-        while slots[slot] and known[slots[slot] - 1] != key:
-            slot = (slot + 1) & mask
+        prefetch(slots, _home(item(keys, min(e + 32, last)), mask))
+        prefetch(known, item(slots, _home(item(keys, min(e + 16, last)), mask)) - 1)
+        key = item(keys, e)
+        slot = _home(key, mask)
+        while slots[slot] and item(known, slots[slot] - 1) != key:
+            slot = (slot + np.uintp(1)) & mask
         if len(fresh) and not slots[slot]:
             if size + added == len(known):
                 return e, added
             known[size + added], fresh[added] = key, e
             added += 1
             slots[slot] = size + added
-        ids[e] = slots[slot] - 1  # an empty slot wraps round to ABSENT
+        ids[np.uintp(e)] = slots[slot] - 1  # an empty slot wraps round to ABSENT
     return len(keys), added

@@ -61,11 +61,11 @@ class Names(NamedTuple):
         _hash(*self, key_of(prefix), keys, _NO_POWERS)
         return keys
 
-    def keys_and_powers(self) -> tuple[Array, Array]:
-        """The key of each name, and BASE to the power of its length."""
-        keys, powers = np.empty((2, len(self.starts)), np.int64)
-        _hash(*self, 0, keys, powers)
-        return keys, powers
+    def keys_and_powers(self) -> Array:
+        """Two rows: the key of each name, and BASE to the power of its length."""
+        both = np.empty((2, len(self.starts)), np.int64)
+        _hash(*self, 0, both[0], both[1])
+        return both
 
     def take(self, chosen: Array, prefix: str = "") -> tuple[Array, Array]:
         """The data and bounds of the chosen names, each after a prefix, packed end to end."""

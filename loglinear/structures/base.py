@@ -196,16 +196,16 @@ def _walk(
 ) -> None:
     """Visit the parts of each labelling, to `add` to them or else to sum them into `totals`."""
     for i in range(len(bounds) - 1):
-        previous, total = -1, 0.0
+        previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
         for site in range(bounds[i], bounds[i + 1]):
             label = labelling[site]
             if label < 0:
                 continue
             linked, edge = previous >= 0 and len(edges) > 0, min(site, len(edges) - 1)
             if len(add):
-                nodes[site, label] += add[i]
+                nodes[site, label] += amount
                 if linked:
-                    edges[edge, previous * k + label] += add[i]
+                    edges[edge, previous * k + label] += amount
             else:
                 total += nodes[site, label]
                 if linked:

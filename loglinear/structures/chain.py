@@ -46,11 +46,17 @@ class Chain(Structure, name="Chain"):
             nodes[:], edges[:] = wide[:2]
             return log_z
         log_z, width = np.zeros(len(weights)), nodes.shape[1]
-        messages = aligned_zeros((2, longest + 1, width), nodes.dtype)
+        abreast = forward_backward.ABREAST if safe else 1
+        messages = aligned_zeros((2, (longest + 1) * abreast, width), nodes.dtype)
         matrices = aligned_zeros((3, width, width), nodes.dtype)
         if safe:
-            sums, totals = np.empty(longest, nodes.dtype), np.zeros((scores.labels,) * 2)
-            forward_backward.scaled(*scores, weights, log_z, *messages, sums, *matrices, totals)
+            groups = _groups(bounds, abreast if len(edges) == 1 else 1)
+            scales, totals = (
+                np.empty(longest * abreast, nodes.dtype),
+                np.zeros((scores.labels,) * 2),
+            )
+            scratch = *messages, scales, *matrices, totals
+            forward_backward.scaled(*scores, weights, log_z, groups, *scratch)
         else:
             forward_backward.in_log_space(*scores, weights, log_z, *messages, matrices[0])
         return log_z
@@ -76,3 +82,11 @@ class Chain(Structure, name="Chain"):
             *scores, labellings, totals, lists, pointers, np.empty(scores.labels, np.int64)
         )
         return labellings, totals
+
+
+def _groups(bounds: Array, size: int) -> Array:
+    """Sequences of like length, `size` to a row, longest first. −1 fills the rows."""
+    order = (bounds[:-1] - bounds[1:]).argsort()
+    groups = np.full((-(-len(order) // size), forward_backward.ABREAST), -1)
+    groups[:, :size].flat[: len(order)] = order
+    return groups

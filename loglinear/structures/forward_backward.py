@@ -10,6 +10,7 @@ from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import (
     LANES,
     exp,
+    item,
     largest,
     load,
     maximum,
@@ -19,7 +20,8 @@ from loglinear.engine.vectors import (
     zeros32,
 )
 
-_RUN = 64
+ABREAST = 4  # sequences that step together: they share loads, and hide each other's latency
+_RUN = 64  # tokens whose transitions are summed in one go
 
 
 @kernel
@@ -36,46 +38,47 @@ def extent(edges: Array, bounds: Array) -> tuple[float, int]:
 
 
 @inline
-def _strip(rows: Array, t: int, matrix: Array, labels: int, k: int, zero: Any) -> Any:
-    """Columns from k of rows[t] · matrix, as four sums that do not wait for each other."""
-    width = matrix.shape[1]
+def _strip(
+    left: Array, start: int, across: int, along: int, right: Array, terms: int, k: int, zero: Any
+) -> Any:
+    """Four rows r of Σⱼ left[start + r·across + j·along] · right[j], in the columns from k."""
     a = b = c = d = zero
-    for i in range(0, labels, 4):
-        at, row, j = i * width + k, np.uintp(t), np.uintp(i)
-        a += load(matrix, at, zero) * rows[row, j]
-        b += load(matrix, at + width, zero) * rows[row, j + np.uintp(1)]
-        c += load(matrix, at + 2 * width, zero) * rows[row, j + np.uintp(2)]
-        d += load(matrix, at + 3 * width, zero) * rows[row, j + np.uintp(3)]
-    return (a + b) + (c + d)
+    for j in range(terms):
+        row, at = load(right, j * right.shape[1] + k, zero), start + j * along
+        a += row * item(left, at)
+        b += row * item(left, at + across)
+        c += row * item(left, at + 2 * across)
+        d += row * item(left, at + 3 * across)
+    return a, b, c, d
 
 
 @inline
-def _multiply(rows: Array, t: int, matrix: Array, labels: int, out: Array, at: int) -> None:
-    """out[at:] ← rows[t] · matrix."""
-    width = matrix.shape[1]
-    for k in range(0, width - 31, 32):
-        store(out, at + k, _strip(rows, t, matrix, labels, k, zeros32(out)))
-    if width & 16:
-        store(out, at + width - 16, _strip(rows, t, matrix, labels, width - 16, zeros16(out)))
+def _put(out: Array, at: int, rows: Any, add: bool) -> None:
+    for r in range(4):
+        to = at + r * out.shape[1]
+        store(out, to, rows[r] + load(out, to, rows[r]) if add else rows[r])
 
 
 @inline
-def _count_strip(
-    alpha: Array, beta: Array, lo: int, hi: int, counts: Array, i: int, k: int, zero: Any
+def _product(
+    left: Array,
+    start: int,
+    across: int,
+    along: int,
+    right: Array,
+    terms: int,
+    out: Array,
+    row: int,
+    add: bool,
 ) -> None:
-    width, j = counts.shape[1], np.uintp(i)
-    at = i * width + k
-    a = b = c = d = zero
-    for t in range(lo, hi):
-        message, row = load(beta, t * width + k, zero), np.uintp(t - 1)
-        a += message * alpha[row, j]
-        b += message * alpha[row, j + np.uintp(1)]
-        c += message * alpha[row, j + np.uintp(2)]
-        d += message * alpha[row, j + np.uintp(3)]
-    store(counts, at, load(counts, at, zero) + a)
-    store(counts, at + width, load(counts, at + width, zero) + b)
-    store(counts, at + 2 * width, load(counts, at + 2 * width, zero) + c)
-    store(counts, at + 3 * width, load(counts, at + 3 * width, zero) + d)
+    """Four rows of `out` take, or `add`, a matrix product. See `_strip`."""
+    width = out.shape[1]
+    for k in range(0, width - 31, 32):
+        wide = _strip(left, start, across, along, right, terms, k, zeros32(out))
+        _put(out, row * width + k, wide, add)
+    if width & 16:
+        narrow = _strip(left, start, across, along, right, terms, width - 16, zeros16(out))
+        _put(out, (row + 1) * width - 16, narrow, add)
 
 
 @inline
@@ -109,6 +112,21 @@ def _flush(counts: Array, totals: Array, factors: Array, edges: Array, e: int) -
             edges[e, i * labels + k], totals[i, k] = totals[i, k] * factors[i, k], 0
 
 
+@inline
+def _emit(nodes: Array, site: int, padding: Any, out: Array, row: int) -> float:
+    """out[row] ← exp(nodes[site] − its maximum), which is returned."""
+    zero, width = zeros16(nodes), nodes.shape[1]
+    at, tail = site * width, width - LANES
+    top = last = load(nodes, at + tail, zero) + padding
+    for k in range(0, tail, LANES):
+        top = maximum(top, load(nodes, at + k, zero))
+    shift = largest(top)
+    for k in range(0, tail, LANES):
+        store(out, row * width + k, exp(load(nodes, at + k, zero) - shift))
+    store(out, row * width + tail, exp(last - shift))
+    return shift
+
+
 @kernel
 def scaled(
     nodes: Array,
@@ -117,9 +135,10 @@ def scaled(
     labels: int,
     weights: Array,
     log_z: Array,
+    groups: Array,
     alpha: Array,
     beta: Array,
-    sums: Array,
+    scales: Array,
     forward: Array,
     backward: Array,
     counts: Array,
@@ -130,76 +149,88 @@ def scaled(
     αₜ = (αₜ₋₁ · M) ⊙ eₜ / cₜ₋₁        bₜ₋₁ = M · βₜ        βₜ = eₜ ⊙ bₜ / cₜ
     p(yₜ) = αₜ ⊙ bₜ / cₜ              p(yₜ₋₁, yₜ) = (αₜ₋₁ / cₜ₋₁)ᵀ · βₜ ⊙ M
 
-    Dividing by c a step late keeps the sum and the division off the critical path.
+    Dividing by c a step late keeps the sum and the division off the critical path. A row of
+    `groups` lists sequences, longest first, or −1. Row t · ABREAST + n of α, β and `scales` (1 / c)
+    belongs to the nth of them; β holds e until the way back.
     """
     zero, width, shared = zeros16(nodes), nodes.shape[1], len(edges) == 1
-    tail, uncarried = width - LANES, 0
+    spare, uncarried = len(alpha) - ABREAST, 0
     for k in range(LANES):
-        beta[0, k] = 0 if tail + k < labels else -np.inf
+        beta[0, k] = 0 if width - LANES + k < labels else -np.inf
     padding = load(beta, 0, zero)
     if shared:
         _exponentiate(edges, 0, labels, forward, backward)
-    for n in range(len(weights)):
-        start, length = bounds[n], bounds[n + 1] - bounds[n]
-        base, logs, product = start * width, 0.0, 1.0
-        for at in range(base, base + length * width, width):
-            top = load(nodes, at + tail, zero) + padding
-            store(nodes, at + tail, top)
-            for k in range(0, tail, LANES):
-                top = maximum(top, load(nodes, at + k, zero))
-            shift = largest(top)
-            for k in range(at, at + width, LANES):
-                store(nodes, k, exp(load(nodes, k, zero) - shift))
-            logs += shift
+    for group in groups:
+        first, longest = bounds[group[0]], bounds[group[0] + 1] - bounds[group[0]]
+        for n in range(ABREAST):
+            i, shifts = group[n], 0.0
+            length = bounds[i + 1] - bounds[i] if i >= 0 else 0
+            for t in range(length):
+                shifts += _emit(nodes, bounds[i] + t, padding, beta, t * ABREAST + n)
+            for t in range(length, longest):
+                for k in range(0, width, LANES):
+                    store(beta, (t * ABREAST + n) * width + k, zero)
+            if length:
+                log_z[i] = shifts
 
-        scale = zero + 1
-        for t in range(length):
+        for t in range(longest):
             if t > 0:
                 if not shared:
-                    _exponentiate(edges, start + t, labels, forward, backward)
-                _multiply(alpha, t - 1, forward, labels, alpha, t * width)
-            mass = zero
-            for at in range(t * width, (t + 1) * width, LANES):
-                message = load(nodes, base + at, zero)
-                if t > 0:
-                    message = load(alpha, at, zero) * (message * scale)
-                store(alpha, at, message)
-                mass += message
-            sums[t] = total(mass)
-            scale = 1 / (zero + sums[t])
-            product *= sums[t]
-            if not 1e-100 < product < 1e100:
-                logs, product = logs + math.log(product), 1.0
-        log_z[n] = logs + math.log(product)
+                    _exponentiate(edges, first + t, labels, forward, backward)
+                at = (t - 1) * ABREAST * width
+                _product(alpha, at, width, 1, forward, labels, alpha, t * ABREAST, False)
+            for row in range(t * ABREAST, (t + 1) * ABREAST):
+                mass = zero
+                for at in range(row * width, (row + 1) * width, LANES):
+                    message = load(beta, at, zero)
+                    if t > 0:
+                        message = load(alpha, at, zero) * (message * item(scales, row - ABREAST))
+                    store(alpha, at, message)
+                    mass += message
+                c = total(mass)
+                scales[np.uintp(row)] = nodes.dtype.type(1) / c if c else c
 
-        for t in range(length - 1, -1, -1):
-            if t < length - 1:
+        for t in range(longest - 1, -1, -1):
+            following = (t + 1) * ABREAST
+            if t < longest - 1:
                 if not shared:
-                    _exponentiate(edges, start + t + 1, labels, forward, backward)
-                _multiply(beta, t + 1, backward, labels, beta, t * width)
-            scale = 1 / (zero + sums[t])
-            for at in range(t * width, (t + 1) * width, LANES):
-                future = load(beta, at, zero) if t < length - 1 else zero + 1
-                past = load(alpha, at, zero) * (scale * weights[n])
-                store(beta, at, future * (load(nodes, base + at, zero) * scale))
-                store(alpha, at, past)
-                store(nodes, base + at, past * future)
+                    _exponentiate(edges, first + t + 1, labels, forward, backward)
+                _product(beta, following * width, width, 1, backward, labels, alpha, spare, False)
+            for n in range(ABREAST):
+                i, row = group[n], t * ABREAST + n
+                site, end = item(bounds, max(i, 0)) + t, item(bounds, i + 1)
+                if site >= end:  # past its end, a sequence's α and β are 0
+                    continue
+                scale = zero + item(scales, row)
+                for k in range(0, width, LANES):
+                    at = row * width + k
+                    future = load(alpha, (spare + n) * width + k, zero)
+                    future = future if site + 1 < end else zero + 1
+                    past = load(alpha, at, zero) * (scale * item(weights, i))
+                    store(beta, at, future * (load(beta, at, zero) * scale))
+                    store(alpha, at, past)
+                    store(nodes, site * width + k, past * future)
             # Shared edges are counted a run of tokens at a time, as one matrix product.
-            if t < length - 1 and (t % _RUN == 0 or not shared):
-                lo, hi = t + 1, min(length, t + 1 + _RUN) if shared else t + 2
-                for i in range(0, labels, 4):
-                    for k in range(0, width - 31, 32):
-                        _count_strip(alpha, beta, lo, hi, counts, i, k, zeros32(nodes))
-                    if width & 16:
-                        _count_strip(alpha, beta, lo, hi, counts, i, tail, zero)
-                uncarried += hi - lo
+            if t < longest - 1 and (t * ABREAST % _RUN == 0 or not shared):
+                run = min(_RUN, longest * ABREAST - following) if shared else 1
+                for k in range(0, labels, 4):
+                    at = t * ABREAST * width + k
+                    _product(alpha, at, 1, width, beta[following:], run, counts, k, True)
+                uncarried += run
                 if not shared:
-                    _flush(counts, totals, forward, edges, start + lo)
+                    _flush(counts, totals, forward, edges, first + t + 1)
                 elif uncarried >= 4 * _RUN:
                     _carry(counts, totals)
                     uncarried = 0
-        if length and not shared:
-            _flush(counts, totals, forward, edges, start)
+        if longest and not shared:
+            _flush(counts, totals, forward, edges, first)
+
+        for n in range(ABREAST):
+            i, product = group[n], 1.0
+            for t in range(bounds[i + 1] - bounds[i] if i >= 0 else 0):
+                product *= item(scales, t * ABREAST + n)
+                if not 1e-100 < product < 1e100 or t + 1 == bounds[i + 1] - bounds[i]:
+                    log_z[i], product = log_z[i] - math.log(product), 1.0
     if shared:
         _flush(counts, totals, forward, edges, 0)
 

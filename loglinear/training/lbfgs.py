@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, add_scaled, dot
+from loglinear.engine.arrays import Array, add_scaled, dot, halved
 from loglinear.engine.jit import kernel
 from loglinear.training.curvature import Curvature
 from loglinear.training.gap import Gap, Iterate, extrapolated
@@ -21,13 +21,16 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
     w = curvature.centre(w.copy())
     loss, raw = objective.evaluate(w)
     value, gradient = prior.apply(w, loss, raw)
-    # A longer history saves passes, and costs little while it fits in cache.
-    history: History = deque(maxlen=min(25, max(8, 4_000_000 // max(len(w), 1))))
+    # A longer history saves passes, and costs little while it fits in cache. Three digits of a
+    # large one serve as well as seven.
+    short = w.dtype == np.float32 and len(w) > 50_000
+    history: History = deque(maxlen=min(25, max(8 + 4 * short, 4_000_000 // max(len(w), 1))))
     steepest, values, refresh, scale = _steepest(prior, w, gradient), list[float](), 0, 1.0
+    latest = gradient, 0.0  # the newest y and s · y
     while True:
         if len(values) >= refresh:
             precondition, refresh = curvature.at(w), max(2 * len(values), 3)
-            scale = _scale(history, precondition) if history else scale
+            scale = _scale(*latest, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
         if prior.l1:
             _release_downhill_only(w, steepest, direction)
@@ -44,9 +47,11 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
         change, gradient = new_gradient - gradient, new_gradient
         if prior.l1:
             change *= step != 0  # curvature among the weights that can move
-        if (bend := dot(step, change)) > 0:
-            history.append((step, change, bend))
-            scale = _scale(history, precondition)
+        pair = (halved(step), halved(change)) if short else (step, change)
+        if (bend := dot(*pair)) > 0:
+            history.append((*pair, bend))
+            latest = change, bend
+            scale = _scale(*latest, precondition)
         steepest, estimate = _steepest(prior, w, gradient), np.inf
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
@@ -97,8 +102,7 @@ def _line_search(
     return None
 
 
-def _scale(history: History, precondition: Callable[[Array], Array]) -> float:
-    _, change, bend = history[-1]
+def _scale(change: Array, bend: float, precondition: Callable[[Array], Array]) -> float:
     return bend / max(dot(change, precondition(change)), 1e-300)
 
 

@@ -1,0 +1,145 @@
+"""The kernels of `Conjunctions`: every combination of atoms, as a key or as the pieces of a name.
+
+A row is a site, or a site and a label. Term j has the factors from spans[j] to spans[j + 1], and
+factor f reads the atoms of slot located[f, row]. The combinations of a row and a term start at
+starts[row · terms + j], with the first factor's atom changing fastest. If every slot holds one
+atom, `slots` and `starts` are empty.
+"""
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import inline, kernel
+from loglinear.engine.modular import multiply_add
+from loglinear.engine.vectors import item
+
+MAX_COMBINATIONS = 1 << 24  # of one conjunction at one site
+
+
+@kernel
+def locate(
+    factors: Array,
+    leaves: Array,
+    reach: int,
+    choices: int,
+    distinct: Array,
+    bounds: Array,
+    start: int,
+    located: Array,
+) -> None:
+    """Fill `located` for the sites from `start`. Past a sequence's ends lie the markers' slots.
+
+    A factor is (leaf, offset, the literal after it). A leaf is (its first slot, whether it has
+    slots for distinct tokens or for positions, slots for each).
+    """
+    stop = start + located.shape[1] // choices
+    for example in range(len(bounds) - 1):
+        first, last = bounds[example], bounds[example + 1] - 1
+        for f in range(len(factors) if first < stop and last >= start else 0):
+            leaf, offset = factors[f, 0], factors[f, 1]
+            base, pooled, each = leaves[leaf, 0], leaves[leaf, 1], leaves[leaf, 2]
+            for choice in range(choices):
+                own = base + min(choice, each - 1)
+                for t in range(max(first, start), min(last + 1, stop)):
+                    u = min(max(t + offset, first), last)
+                    slot, past = own + (item(distinct, u) if pooled else u) * each, t + offset - u
+                    row = np.uintp((t - start) * choices + choice)
+                    located[np.uintp(f), row] = reach + past if past else slot
+
+
+@kernel
+def count(spans: Array, located: Array, slots: Array, starts: Array) -> int:
+    """Fill `starts`. Return a row that has too many combinations, or −1."""
+    at = starts[0] = 0
+    for row in range(located.shape[1]):
+        for term in range(len(spans) - 1):
+            size = 1
+            for f in range(spans[term], spans[term + 1]):
+                size *= item(slots, located[f, row] + 1) - item(slots, located[f, row])
+                if size > MAX_COMBINATIONS:
+                    return row
+            starts[at + 1] = starts[at] + size
+            at += 1
+    return -1
+
+
+@inline
+def _joined(key: int, atom: int, literal: int, atoms: Array) -> int:
+    """The key of a name with an atom and a literal added. Row 1 of `atoms` holds the powers."""
+    size = atoms.shape[1]
+    key = multiply_add(key, item(atoms, size + atom), item(atoms, atom))
+    if literal < 0:
+        return key
+    return multiply_add(key, item(atoms, size + literal), item(atoms, literal))
+
+
+@kernel
+def compose(
+    heads: Array,
+    spans: Array,
+    factors: Array,
+    located: Array,
+    slots: Array,
+    starts: Array,
+    atoms: Array,
+    values: Array,
+    keys: Array,
+    amounts: Array,
+) -> None:
+    """The key and value of each combination, a factor at a time."""
+    terms, rows = len(heads), located.shape[1]
+    for term in range(terms):
+        head, lo, hi = atoms[0, heads[term]], spans[term], spans[term + 1]
+        if not len(slots):
+            for row in range(rows):
+                keys[np.uintp(row * terms + term)] = head
+            for f in range(lo, hi):
+                literal = factors[f, 2]
+                for row in range(rows):
+                    cell, atom = np.uintp(row * terms + term), item(located, f * rows + row)
+                    keys[cell] = _joined(keys[cell], atom, literal, atoms)
+            continue
+        for row in range(rows):
+            at, size = starts[row * terms + term], 1
+            if at == starts[row * terms + term + 1]:
+                continue
+            keys[at] = head
+            if len(values):
+                amounts[at] = 1.0
+            for f in range(lo, hi):
+                first, last = slots[located[f, row]], slots[located[f, row] + 1] - 1
+                for atom in range(last, first - 1, -1):  # the first overwrites what the rest read
+                    for e in range(at, at + size):
+                        source, to = np.uintp(e), np.uintp(e + (atom - first) * size)
+                        keys[to] = _joined(keys[source], atom, factors[f, 2], atoms)
+                        if len(values):
+                            amounts[to] = amounts[source] * item(values, atom)
+                size *= last - first + 1
+
+
+@kernel
+def spell(
+    heads: Array,
+    spans: Array,
+    factors: Array,
+    located: Array,
+    slots: Array,
+    starts: Array,
+    wanted: Array,
+    pieces: Array,
+) -> None:
+    """For each `wanted` combination, rising, the atoms of its name. Blanks stay as they are."""
+    cell = 0
+    for n in range(len(wanted)):
+        while len(slots) and starts[cell + 1] <= wanted[n]:
+            cell += 1
+        row, term = divmod(cell if len(slots) else wanted[n], len(heads))
+        pieces[n, 0], rest = heads[term], wanted[n] - starts[cell] if len(slots) else 0
+        for f in range(spans[term], spans[term + 1]):
+            atom, place = located[f, row], 2 * (f - spans[term]) + 1
+            if len(slots):
+                rest, chosen = divmod(rest, slots[atom + 1] - slots[atom])
+                atom = slots[atom] + chosen
+            pieces[n, place] = atom
+            if factors[f, 2] >= 0:
+                pieces[n, place + 1] = factors[f, 2]
