@@ -104,8 +104,10 @@ class Delimited:
         )
         columns: dict[str, Any] = dict(zip(numbers, found.numbers.T.copy(), strict=True))
         for i, name in enumerate(strings):
-            columns[name] = list(map(str.strip, found.strings[i :: len(strings)]))
-        lines = (found.lines + self._line).tolist()
+            columns[name] = found.strings[i :: len(strings)]
+        lines: Sequence[int] = range(self._line, self._line + found.line_count)
+        if len(found.lines) < found.line_count:
+            lines = (found.lines + self._line).tolist()
         self._at, self._line = found.characters, self._line + found.line_count
         return lines, columns
 

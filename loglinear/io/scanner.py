@@ -6,13 +6,17 @@ It stops at the first row that needs any judgement, and leaves that to `delimite
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros
+from numba.extending import intrinsic
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 
 SKIP, STRING, NUMBER = range(3)
 _TAB, _NEWLINE, _SPACE, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _E = b'\t\n "+-.0e'
+_STEP = 32  # bytes copied at once; each buffer has as many to spare at its end
 _REACH = 280  # 19 digits times a power of ten within this are a normal, finite float
 
 
@@ -42,10 +46,12 @@ def scan(text: str, separator: str, roles: list[int]) -> Scanned | None:
     if "\0" in text:  # it divides the cells below
         return None
     encoded = text.encode(errors="surrogatepass")
-    data, most = np.frombuffer(encoded, np.uint8), len(encoded) // len(roles) + 1
+    data, most = np.frombuffer(encoded + b"\n" * _STEP, np.uint8), len(encoded) // len(roles) + 1
     strings, hard = np.empty_like(data), np.empty_like(data)
     values, lines = np.empty((most, roles.count(NUMBER))), np.empty(most + 1, np.int64)
-    rows, at, s, h = _scan(data, ord(separator), np.array(roles), strings, hard, values, lines)
+    rows, at, s, h, padded = _scan(
+        data, ord(separator), np.array(roles), strings, hard, values, lines
+    )
     if not rows:
         return None
     values = values[:rows]
@@ -57,7 +63,10 @@ def scan(text: str, separator: str, roles: list[int]) -> Scanned | None:
         if b"_" in spelt or not np.isfinite(exact).all():
             return None
         values[np.isinf(values)] = exact
-    cells = str(strings[:s].data, "utf-8", "surrogatepass").split("\0")[:-1]
+    cells = str(strings[:s].data, "utf-8", "surrogatepass").split("\0")
+    cells.pop()
+    if padded:
+        cells = list(map(str.strip, cells))
     left = len(encoded[at:].decode(errors="surrogatepass"))
     return Scanned(lines[:rows], cells, values, len(text) - left, int(lines[rows]))
 
@@ -71,16 +80,17 @@ def _scan(
     hard: Array,
     values: Array,
     lines: Array,
-) -> tuple[int, int, int, int]:
+) -> tuple[int, int, int, int, bool]:
     """Copy strings to `strings`, and numbers that need care to `hard`, each followed by a zero.
 
-    Returns the rows read, and the bytes of `data`, `strings` and `hard` that they fill.
+    Returns the rows read, the bytes of `data`, `strings` and `hard` that they fill, and whether
+    a string may still need stripping.
     """
     row = at = s = h = line = 0
-    last = len(roles) - 1
+    last, padded = len(roles) - 1, False
     while True:
-        lines[row], done, blank, number = line, (row, at, s, h), True, 0
-        if at == len(data):
+        lines[row], done, blank, number = line, (row, at, s, h, padded), True, 0
+        if at >= len(data) - _STEP:
             return done
         for column in range(last + 1):
             if data[at] == _QUOTE:
@@ -95,6 +105,10 @@ def _scan(
             at, line = at + 1, line + breaks
             blank = blank and not _has_ink(strings, s, end)
             if roles[column] == STRING:
+                while end > s and strings[end - 1] in (_SPACE, _NEWLINE):
+                    end -= 1
+                if end > s:
+                    padded |= not (_is_visible(strings[s]) & _is_visible(strings[end - 1]))
                 strings[end], s = 0, end + 1
             elif roles[column] == NUMBER:
                 values[row, number] = value = _decimal(strings, s, end)
@@ -108,41 +122,70 @@ def _scan(
         row, line = row + 1, line + 1
 
 
+@intrinsic
+def _copy_step(_: Any, data: Any, at: Any, separator: Any, out: Any, start: Any) -> Any:
+    """Copy `_STEP` bytes. Returns how many come before a separator, a line break or a quote."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte = ir.IntType(8)
+        vector = ir.VectorType(byte, _STEP)
+
+        def address(array: int) -> Any:
+            first = context.make_array(signature.args[array])(context, builder, args[array]).data
+            return builder.bitcast(builder.gep(first, [args[array + 1]]), vector.as_pointer())
+
+        chunk = builder.load(address(0), align=1)
+        builder.store(chunk, address(3), align=1)
+        lane = builder.insert_element(vector(None), builder.trunc(args[2], byte), byte(0))
+        stops = builder.shuffle_vector(lane, lane, ir.VectorType(ir.IntType(32), _STEP)(None))
+        found = builder.icmp_unsigned("==", chunk, stops)
+        for stop in (_NEWLINE, _QUOTE):
+            found = builder.or_(found, builder.icmp_unsigned("==", chunk, vector([stop] * _STEP)))
+        size = builder.cttz(builder.bitcast(found, ir.IntType(_STEP)), ir.IntType(1)(0))
+        return builder.zext(size, ir.IntType(64))
+
+    return types.int64(data, types.int64, types.int64, out, types.int64), generate
+
+
 @inline
-def _plain(data: Array, at: int, separator: int, out: Array, start: int) -> tuple[int, int]:
+def _plain(data: Array, at: int, separator: int, out: Array, end: int) -> tuple[int, int]:
     """Copy up to a separator, a line break or a quote. Returns the ends in `out` and `data`."""
-    size = 0
-    for byte in data[at:]:
-        if (byte == separator) | (byte == _NEWLINE) | (byte == _QUOTE):
-            break
-        out[np.uint64(start + size)] = byte
-        size += 1
-    return start + size, at + size
+    while True:
+        size = _copy_step(data, at, separator, out, end)
+        if size < _STEP:
+            return end + size, at + size
+        end, at = end + _STEP, at + _STEP
 
 
 @inline
-def _quoted(data: Array, opening: int, out: Array, start: int) -> tuple[int, int, int, bool]:
+def _quoted(data: Array, at: int, out: Array, end: int) -> tuple[int, int, int, bool]:
     """Copy a cell without its quotes. Returns its end in `out` and `data` (−1 if it has none),
     its line breaks, and whether its last line has a tab."""
-    end, breaks, tabbed, after_quote = start, 0, False, False
-    for at in range(opening + 1, len(data)):
-        byte = data[np.uint64(at)]
-        if byte <= _QUOTE or after_quote:
-            if after_quote and byte != _QUOTE:
+    breaks, tabbed = 0, False
+    while at < len(data) - _STEP:
+        end, at = _plain(data, at + 1, _TAB, out, end)
+        byte = data[at]
+        if byte == _QUOTE:
+            at += 1
+            if data[at] != _QUOTE:
                 return end, at, breaks, tabbed
-            after_quote = byte == _QUOTE and not after_quote
-            breaks += byte == _NEWLINE
-            tabbed = byte == _TAB or (tabbed and byte != _NEWLINE)
-        out[np.uint64(end)] = byte
-        end += not after_quote
+        breaks += byte == _NEWLINE
+        tabbed = byte == _TAB or (tabbed and byte != _NEWLINE)
+        end += 1
     return end, -1, 0, False
+
+
+@inline
+def _is_visible(byte: int) -> bool:
+    """Whether it is an ASCII character other than white space."""
+    return (byte > _SPACE) & (byte < 128)
 
 
 @inline
 def _has_ink(cell: Array, start: int, end: int) -> bool:
     """Whether any character is surely not white space, whose UTF-8 starts with C2 or E1 to E3."""
     for i in range(start, end):
-        if _SPACE < cell[i] < 128 or (cell[i] > 0xC2 and not 0xE1 <= cell[i] <= 0xE3):
+        if _is_visible(cell[i]) or (cell[i] > 0xC2 and not 0xE1 <= cell[i] <= 0xE3):
             return True
     return False
 

@@ -1,8 +1,11 @@
 """Read sequences from CoNLL columns, CoNLL-U and CRFsuite's text format."""
 
+import gc
 import math
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 from loglinear.io.batch import Batch, Original
@@ -13,7 +16,7 @@ from loglinear.io.source import Source
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword token or an empty node
-_ATTRIBUTE = re.compile(r"((?:\\[:\\]|[^:])*)(?::(.*))?")
+_ATTRIBUTE = re.compile(r"((?:\\[:\\]|[^:])*)(:?)(.*)")
 _ESCAPE = re.compile(r"\\([:\\])")
 
 Paragraph = tuple[int, list[str]]  # the number of its first line, and its lines
@@ -107,7 +110,13 @@ def read_conllu(source: Source, schema: Schema, labelled: bool) -> Iterator[Batc
 
 def read_crfsuite(source: Source, labelled: bool, labels: Collection[str]) -> Iterator[Batch]:
     """The sequences of a file whose lines are a label, then tab-separated name[:value]."""
-    known = set(labels)
+    known, parsed = set(labels), _Attributes()
+
+    def attributes(line: int, cells: list[str]) -> list[tuple[str, float]]:
+        try:
+            return list(filter(None, map(parsed.__getitem__, cells)))
+        except ValueError as error:
+            raise source.error(line, str(error)) from None
 
     def sequence(first: int, lines: list[str]) -> Example:
         rows = [text.split("\t") for text in lines]
@@ -115,10 +124,7 @@ def read_crfsuite(source: Source, labelled: bool, labels: Collection[str]) -> It
         if labelled and not all(tags):
             raise source.error(first + tags.index(""), "the label before the first tab is missing")
         has_gold = labelled or not known or not known.isdisjoint(tags)
-        x = [
-            [_attribute(source, line, cell) for cell in row[has_gold:] if cell.strip(" ")]
-            for line, row in enumerate(rows, first)
-        ]
+        x = [attributes(line, row[has_gold:]) for line, row in enumerate(rows, first)]
         return x, tags if has_gold and all(tags) else None, Original(lines, range(len(x)), "\t")
 
     return _batches(source, sequence)
@@ -126,9 +132,23 @@ def read_crfsuite(source: Source, labelled: bool, labels: Collection[str]) -> It
 
 def _batches(source: Source, parse: Callable[[int, list[str]], Example]) -> Iterator[Batch]:
     for block in _paragraphs(source):
-        if parsed := [example for paragraph in block if (example := parse(*paragraph))[0]]:
+        with _no_cycle_search():
+            parsed = [example for paragraph in block if (example := parse(*paragraph))[0]]
+        if parsed:
             x, y, originals = map(list, zip(*parsed, strict=True))
             yield Batch(x, y, originals)
+
+
+@contextmanager
+def _no_cycle_search() -> Iterator[None]:
+    """A list for each token sets off searches of the whole heap that take longer than parsing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _paragraphs(source: Source) -> Iterator[list[Paragraph]]:
@@ -184,11 +204,19 @@ def _conllu_column(source: Source, label: str | None) -> int:
     raise source.error(None, f"--label for CoNLL-U is one of {', '.join(_CONLLU[2:])}")
 
 
-def _attribute(source: Source, line: int, cell: str) -> tuple[str, float]:
-    if (":" not in cell and "\\" not in cell) or not (match := _ATTRIBUTE.match(cell)):
-        return cell, 1.0
-    value = 1.0 if match[2] is None else number(match[2])
-    if math.isnan(value):
-        cause = f"the value after the colon in {quoted(cell)} is not a finite number"
-        raise source.error(line, f"{cause}; write a colon in a name as \\:")
-    return _ESCAPE.sub(r"\1", match[1]), value
+class _Attributes(dict[str, tuple[str, float] | None]):
+    """Each cell's name and value, or None if it is blank. Most cells recur, so they are kept."""
+
+    def __missing__(self, cell: str) -> tuple[str, float] | None:
+        if "\\" in cell and (match := _ATTRIBUTE.match(cell)):
+            name, colon, written = _ESCAPE.sub(itemgetter(1), match[1]), match[2], match[3]
+        else:
+            name, colon, written = cell.partition(":")
+        value = number(written) if colon else 1.0
+        if math.isnan(value):
+            cause = f"the value after the colon in {quoted(cell)} is not a finite number"
+            raise ValueError(f"{cause}; write a colon in a name as \\:")
+        if len(self) >= 2**15:
+            self.clear()
+        self[cell] = attribute = (name, value) if cell.strip(" ") else None
+        return attribute

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
 
+import numpy as np
+
 from loglinear.io.errors import DataError
 
 FORMATS = ("csv", "tsv", "jsonl", "svmlight", "conll", "conllu", "crfsuite", "fasttext", "folder")
@@ -81,6 +83,12 @@ class Source:
             if lines := [pair for pair in enumerate(text.split("\n"), first) if pair[1].strip()]:
                 yield lines
 
+    def document(self, path: str) -> str:
+        """The whole text of a file in this folder."""
+        file = copy.copy(self)
+        file.path = file.name = path
+        return "".join([text for _, text in file.blocks()])
+
     def _checked_format(self, name: str | None) -> str:
         if self.path != "-" and not os.path.exists(self.path):
             raise self.error(None, "there is no such file or folder")
@@ -127,11 +135,19 @@ class Source:
                 text = text.removeprefix("\ufeff")
                 if "\0" in text[:4]:  # UTF-16 and binary files can be valid UTF-8
                     raise self.error(line, wrong_encoding)
-            if len(rest) + len(text.partition("\n")[0]) > MAX_LINE:
+            end = text.rfind("\n") + 1
+            if len(rest) + (text.index("\n") if end else len(text)) > MAX_LINE:
                 raise self.error(line, f"the line is over the limit of {MAX_LINE:,} characters")
-            if end := text.rfind("\n") + 1:
+            if end:
                 yield line, rest + text[:end]
-                line, rest = line + text.count("\n"), ""
+                line, rest = line + _line_breaks(text), ""
             rest += text[end:]
         if rest:
             yield line, rest + "\n"
+
+
+def _line_breaks(text: str) -> int:
+    if len(text) < 2**13 or not text.isascii():
+        return text.count("\n")
+    # `str.count` takes a character at a time, and is several times slower.
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
