@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -117,11 +118,11 @@ def _roles(table: Table, options: dict[str, Sequence[str]], labelled: bool) -> d
         roles[label] = "label"
     nested = table.nested() if isinstance(table, JsonLines) else set()
     head = _head(table, [name for name in names if name not in nested])
+    text = None if options["text"] or options["group"] else _conventional(names, roles, TEXT_NAMES)
+    if text and (folded(text) == "text" or _role(text, head.get(text, [])) == "text"):
+        roles[text] = "text"
     # A nested value that would be a feature is refused when the file is read.
     guesses = {name: _role(name, head.get(name, [])) for name in names if name not in roles}
-    text = None if options["text"] or options["group"] else _conventional(names, roles, TEXT_NAMES)
-    if text and (folded(text) == "text" or guesses[text] == "text"):
-        roles[text] = "text"
     if labelled and "label" not in roles.values():
         free = {name: guesses[name] for name in head if name not in roles}
         roles[_only_plausible_label(table, free, head)] = "label"
@@ -165,18 +166,23 @@ def _role(name: str, values: list[str]) -> str:
     if _IDENTIFIER.fullmatch(folded(name)):
         return "ignore"
     enough = len(filled) >= 20
-    parsed = [cells.number(value) for value in filled]
-    numerals = sum(
-        not math.isnan(number) or bool(_NUMERAL.fullmatch(value))
-        for value, number in zip(filled, parsed, strict=True)
-    )
     # A few words among numbers are mistakes to report when the file is read, not categories.
-    if 2 * numerals > len(filled) and not any(map(_CODE.fullmatch, filled)):
-        counts_rows = enough and all(b - a == 1 for a, b in pairwise(parsed))
+    if _mostly_numerals(filled) and not any(map(_CODE.fullmatch, filled)):
+        counts_rows = enough and all(b - a == 1 for a, b in pairwise(map(cells.number, filled)))
         return "ignore" if counts_rows else "numbers"
     if is_free_text(filled):
         return "text"
     return "ignore" if enough and len(set(filled)) == len(filled) else "categories"
+
+
+def _mostly_numerals(values: list[str]) -> bool:
+    votes = 0
+    for value, count in Counter(values).items():
+        if _NUMERAL.fullmatch(value) or not math.isnan(cells.number(value)):
+            votes += count
+            if 2 * votes > len(values):
+                return True
+    return False
 
 
 def _only_plausible_label(table: Table, guesses: dict[str, str], head: dict[str, list[str]]) -> str:
