@@ -147,7 +147,8 @@ class Source:
 
 
 def _line_breaks(text: str) -> int:
-    if len(text) < 2**13 or not text.isascii():
+    """`str.count` takes a character at a time, so NumPy is quicker on a full block."""
+    if len(text) < 2**13:
         return text.count("\n")
-    # `str.count` takes a character at a time, and is several times slower.
-    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+    codes = np.frombuffer(text.encode(), "u1") if text.isascii() else np.array([text]).view("u4")
+    return int(np.count_nonzero(codes == ord("\n")))
