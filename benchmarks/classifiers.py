@@ -136,7 +136,7 @@ def lasso():
     """L1 and elastic net on 20newsgroups against `saga`"""
     problem = text_problem("20newsgroups, tf-idf")
     for name, l2 in (("l1 = 0.2", 0.0), ("l1 = 0.2, l2 = 0.05", 0.05)):
-        yield compare(name, problem, (l2, 0.2, True), [["saga", "float32"]], patience=20.0)
+        yield compare(name, problem, (l2, 0.2, True), [["saga", "float32"]], patience=80.0)
 
 
 def _pipeline(name, peer, path):

@@ -59,21 +59,22 @@ def auto():
     name = "banking77, 1-2-grams"
     problem = classifiers.text_problem(name)
     ours = isolated(_auto, problem)
+    goal = ours.objective * (1 + CLOSE)
 
     def search():
         found = []
-        for setting in (["newton-cg", "float32"], ["sag", "float32"]):
-            for steps in range(4 if setting[0] == "sag" else 8, 16):  # half-decades of `tol`
+        for setting, loosest in ((["newton-cg", "float32"], 10), (["sag", "float32"], 4)):
+            for steps in range(loosest, 20):  # half-decades of `tol`
                 run = _auto(problem, (setting, steps), 1)
-                if run.objective <= ours.objective * (1 + CLOSE):
-                    found.append((run.seconds, setting, steps))
-                if found and run.seconds >= min(found)[0]:
+                if not (short := run.objective > goal) or run.seconds > 25:
                     break
-        return min(found)[1:]
+            found.append((short, run.seconds, setting, steps))
+        return min(found)[2:]
 
     setting, steps = remembered(f"auto, {name}", search)
     peer = isolated(_auto, problem, (setting, steps))
     peer.setting = f"`{setting[0]}`, {setting[1]}, tol {10 ** (-steps / 2):.0e}"
+    peer.short = peer.objective > goal
     yield name, ours, peer
 
 

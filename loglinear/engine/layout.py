@@ -1,6 +1,6 @@
 """Where each weight lives: in the flat vector w, and in the tables that the kernels read."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from itertools import accumulate
 
@@ -49,9 +49,12 @@ class Grid:
         """The pairs of some of the weights."""
         return places if self.pairs is None else self.pairs[places]
 
-    def with_pairs(self, pairs: Array | None) -> "Grid":
-        """The same grid with other pairs."""
-        return Grid(self.attributes, self.columns, pairs, self.target, self.width, self.dense)
+    def keeping(self, kept: Array, dense: bool) -> "Grid":
+        """The grid of the weights where `kept` is true."""
+        if kept.all():
+            return self
+        pairs = self.pairs_at(np.flatnonzero(kept))
+        return Grid(self.attributes, self.columns, pairs, self.target, self.width, dense)
 
     def find(self, pairs: Array) -> Array:
         """The place of each pair among the weights, or −1."""
@@ -204,14 +207,10 @@ class Layout:
             grid.target, 0, cells, (places + self.starts[number]).astype(np.uint32), values
         )
 
-    def keeping(self, kept: Array) -> "Layout":
-        """The layout of the weights where `kept` is true."""
-        return Layout(
-            [
-                grid if keep.all() else grid.with_pairs(grid.pairs_at(np.flatnonzero(keep)))
-                for grid, keep in zip(self.grids, self.split(kept), strict=True)
-            ]
-        )
+    def keeping(self, kept: Array, dense: Container[int] = ()) -> "Layout":
+        """The layout of the weights where `kept` is true. The `dense` operands keep every row."""
+        grids = enumerate(zip(self.grids, self.split(kept), strict=True), 1)
+        return Layout([grid.keeping(some, operand in dense) for operand, (grid, some) in grids])
 
     def convert(self, block: Block, old: "Layout", places: Array, dtype: DTypeLike) -> list[Block]:
         """A block of the `old` layout in this one, where old weight j is `places[j]` or ABSENT."""

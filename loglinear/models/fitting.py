@@ -112,7 +112,8 @@ def _prepare(
 ) -> tuple[Model, Solver, Array | None]:
     """A model that lacks only its weights, the solver for them, and where it starts."""
     space, census = builder.space, builder.census
-    problem, unpenalised = space.problem, isinstance(settings.l2, Real) and settings.l2 == 0
+    problem = space.problem
+    unpenalised = isinstance(settings.l2, Real) and settings.l2 == settings.l1 == 0
     enumerated, work = problem.structure.enumerated, census.entries * problem.labels
     # Full precision, where it costs next to nothing or the fit is a statistical estimate.
     few = problem.layout.size <= 300 and enumerated

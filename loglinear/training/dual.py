@@ -150,7 +150,7 @@ class DualAscent:
         self.l2 = prior.weakest
         # A free bias constrains the dual. A proximal term, moved to each new bias, meets that.
         reach = bias_reach(self.objective, self.l2) if prior.free else 0.0
-        chances, gaps = self.live.astype(float), np.zeros(len(self.logs))
+        chances, (gaps, need) = self.live.astype(float), np.zeros((2, len(self.logs)))
         while True:
             for pool in self._pools():
                 self._visit(pool, chances[pool.examples], _BIAS_SHARE * reach)
@@ -158,7 +158,9 @@ class DualAscent:
             value = loss + self.l2 * dot(flat := self.table.reshape(-1), flat) / 2
             gap = max(0.0, gaps.sum()) + reach * dot(self.residual, self.residual) / 2
             yield Iterate(functools.partial(self._weights, prior.free), value, gap, not prior.free)
-            need = np.sqrt(np.maximum(gaps, 0))
+            # Need fades slowly: of two examples that contradict each other, only the one that
+            # was not visited last shows a gap, yet they progress only if visited in turn.
+            need = np.maximum(np.sqrt(np.maximum(gaps, 0)), need / 3)
             chances = (need / max(need[self.live].mean(), 1e-300) + 0.1) * self.live
 
     def _visit(self, pool: _Pool, chances: Array, give: float) -> None:

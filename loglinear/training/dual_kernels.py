@@ -21,7 +21,7 @@ from loglinear.engine.vectors import (
 )
 
 NEVER = -60.0  # the logarithm of a probability too small to matter
-_SETTLED = 0.1  # a squared Newton step in log β below which the next would hardly matter
+_SETTLED = 0.1  # what a Newton step leaves unsolved, (q + 1) · β · step², that hardly matters
 
 
 @inline
@@ -153,7 +153,7 @@ def visit(
                 store(scratch, 2 * width + k, beta)
                 mass, unrest = (
                     mass + beta,
-                    maximum(unrest, step * step * minimum(1, q * beta + beta)),
+                    maximum(unrest, step * step * (q * beta + beta)),
                 )
             if largest(unrest) < _SETTLED:
                 break

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, dot
+from loglinear.engine.blocks import SparseBlock
 from loglinear.engine.rows import ABSENT
 from loglinear.training.batch import Batch, Problem
 from loglinear.training.shards import Shards
@@ -83,7 +84,8 @@ class Objective:
 
     def keeping(self, kept: Array) -> "Objective":
         """The same as a function of the weights where `kept` is true, with the others at 0."""
-        problem = replace(self.problem, layout=self.problem.layout.keeping(kept))
+        layout = self.problem.layout.keeping(kept, self.sum(_dense_operands)[0])
+        problem = replace(self.problem, layout=layout)
         places = np.full(self.size, ABSENT, np.uint32)
         places[kept] = np.arange(problem.layout.size)
         shards = self.shards.map(_converted, self._shared, problem, places, self.dtype)
@@ -159,6 +161,11 @@ def _hessian_product(
             covariance(change)
             problem.expect(batch, change, counts)
     return (layout.collect(counts),)
+
+
+def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
+    blocks = (block for batch in batches for block in batch.blocks)
+    return (list({block.operand for block in blocks if not isinstance(block, SparseBlock)}),)
 
 
 def _widened(batch: Batch) -> Iterator[Batch]:
