@@ -51,7 +51,8 @@ def _auto(problem, peer=None, repeats=5):
             Cs=strengths, cv=split, solver=solver, tol=10 ** (-steps / 2), **options
         )
     seconds = timed(lambda: model.fit(given, y), repeats)[0]
-    return Run(seconds, classifiers.objective(model, X, y, found.best), model.score(more, truth))
+    accuracy = np.mean(model.predict(more) == truth)
+    return Run(seconds, classifiers.objective(model, X, y, found.best), accuracy)
 
 
 def auto():

@@ -94,7 +94,8 @@ class Grid:
         return rows
 
     @cached_property
-    def _placement(self) -> tuple[Array, Array]:
+    def placement(self) -> tuple[Array, Array]:
+        """The weights that are in the table, and their cells."""
         sizes = np.diff(self.starts)[self.tabled]
         weights = ranges(self.starts[self.tabled], sizes)
         cells = np.repeat(np.arange(len(sizes)) * self.width, sizes) + self.weight_columns[weights]
@@ -107,7 +108,7 @@ class Grid:
 
     def blank(self, dtype: DTypeLike) -> Array:
         """A table of zeros."""
-        return aligned_zeros(self.shape, dtype)
+        return aligned_zeros(self.shape, dtype) if self.size else np.zeros(self.shape, dtype)
 
     def spread(self, w: Array, dtype: DTypeLike | None = None) -> Array:
         """The table of these weights."""
@@ -117,7 +118,7 @@ class Grid:
         if self.whole:
             table[:, : self.columns] = w.reshape(-1, self.columns)
         elif len(table):
-            weights, cells = self._placement
+            weights, cells = self.placement
             add_cells(cells, weights, w[:0], w, table.reshape(-1))
         return table
 
@@ -126,7 +127,7 @@ class Grid:
         if self.whole and self.size:
             w.reshape(-1, self.columns)[:] += table[:, : self.columns]
         elif self.size and len(table):
-            add_cells(*self._placement, w[:0], table.reshape(-1), w)
+            add_cells(*self.placement, w[:0], table.reshape(-1), w)
 
 
 class Layout:

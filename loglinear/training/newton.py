@@ -1,10 +1,11 @@
-"""Newton's method, with each step found by preconditioned conjugate gradients."""
+"""Newton's method. A step comes from the Hessian itself, or from conjugate gradients."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from loglinear.engine.arrays import Array, add_scaled, dot
+from loglinear.training import hessian
 from loglinear.training.curvature import Curvature
 from loglinear.training.gap import Gap, Iterate
 from loglinear.training.objective import Objective
@@ -13,29 +14,75 @@ from loglinear.training.prior import Prior
 _FORCING, _DAMPING = 0.3, 1e-13
 
 
+class _Exact:
+    """Steps by solving with the Hessian, which comes with each gradient."""
+
+    exact = covers = True
+
+    def __init__(self, curvature: Curvature) -> None:
+        self.curvature, self.derivatives = curvature, hessian.derivatives(curvature.objective)
+
+    def evaluate(self, w: Array) -> tuple[float, Array]:
+        loss, gradient, self.hessian = self.derivatives(w)
+        return loss, gradient
+
+    def diagonal(self, w: Array) -> Array:
+        return self.hessian.diagonal() + self.curvature.prior.l2s
+
+    def step(self, w: Array, gradient: Array, l2: Array, distance: float) -> Array:
+        diagonal = (self.hessian.diagonal() + l2) * (1 + 100 * _DAMPING)
+        self.hessian.flat[:: len(w) + 1] = np.where(diagonal > 0, diagonal, 1)
+        return self.curvature.centre(np.linalg.solve(self.hessian, -gradient))
+
+
+class _Truncated:
+    """Steps by preconditioned conjugate gradients, more precise as the `distance` left shrinks."""
+
+    exact = False
+
+    def __init__(self, curvature: Curvature) -> None:
+        self.curvature, self.covers = curvature, curvature.covers
+        self.evaluate, self.at = curvature.objective.evaluate, np.empty(0)
+
+    def diagonal(self, w: Array) -> Array:
+        if self.at is not w:
+            self.precondition, self.at = self.curvature.at(w), w
+        return self.precondition.diagonal
+
+    def step(self, w: Array, gradient: Array, l2: Array, distance: float) -> Array:
+        if distance >= 0.01 or len(w) > 300:  # near the end the preconditioner hardly changes
+            self.diagonal(w)
+        forcing = min(_FORCING, max(1e-4, distance**0.5))
+        return _solve(self.curvature.objective.hessian(w), l2, gradient, self.precondition, forcing)
+
+
 def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> Iterator[Iterate]:
     """Iterates from w, until rounding error stops all progress."""
     curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex)
-    w = curvature.centre(w.copy())
-    value, gradient = prior.apply(w, *objective.evaluate(w))
-    decrement, first, wide = value, None, w.dtype == np.float64
-    loose = prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
+    steps = _Exact(curvature) if hessian.is_cheap(objective) else _Truncated(curvature)
+    w, wide = curvature.centre(w.copy()), w.dtype == np.float64
+    loss, raw = steps.evaluate(w)
+    value, gradient = prior.apply(w, loss, raw)
+    decrement, loose = value, prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
+    # The diagonal at w = 0 is the scale of each weight.
+    first = curvature.at(0 * w).diagonal if len(loose) and w.any() else steps.diagonal(w)
+    # The damping keeps rounding error from being magnified where the Hessian is singular.
+    damped = prior.l2s + first * _DAMPING
     while True:
-        if decrement >= value / 100 or len(w) > 300:  # near the end it hardly changes
-            precondition = curvature.at(w)
-        if first is None:  # the diagonal at w = 0, as the scale of each weight
-            first = (curvature.at(0 * w) if len(loose) and w.any() else precondition).diagonal
-        forcing = min(_FORCING, max(1e-4, (decrement / max(value, 1e-300)) ** 0.5))
-        # The damping keeps rounding error from being magnified where the Hessian is singular.
-        damped = prior.l2s + first * _DAMPING
-        direction = _solve(objective.hessian(w), damped, gradient, precondition, forcing)
+        direction = steps.step(w, gradient, damped, decrement / max(value, 1e-300))
         previous, decrement = decrement, max(0.0, -dot(gradient, direction) / 2)
+        # A long step that gains nothing runs along a ridge with no end.
+        stride = np.max(direction[loose] ** 2 * first[loose]) if len(loose) else 0.0
+        diverging = bool(stride > max(0.01, 1e3 * decrement))
         # Below rounding error the objective cannot judge a step, but the decrement still can.
         noise = objective.noise(value)
         unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
+        if steps.exact and unseen and not diverging and value * 1e-9 > noise:
+            yield gap.iterate(w, value, loss, raw, decrement)._replace(weights=(w + direction).copy)
+            return
         for _ in range(40):
             trial = w + w.dtype.type(length) * direction
-            loss, raw = objective.evaluate(trial)
+            loss, raw = steps.evaluate(trial)
             new_value, new_gradient = prior.apply(trial, loss, raw)
             if new_value <= value + (100 * noise if unseen else -2e-4 * length * decrement):
                 break
@@ -46,16 +93,14 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
             return
         w, value, gradient = trial, new_value, new_gradient
         # An inexact solve understates the gap, by little only if the preconditioner is good.
-        estimate = 3 * decrement if curvature.covers else 3 * max(decrement, previous)
-        trusted = length == 1 and (curvature.covers or not gap.dual)
+        estimate = 3 * decrement if steps.covers else 3 * max(decrement, previous)
+        trusted = length == 1 and (steps.covers or not gap.dual)
         iterate = gap.iterate(w, value, loss, raw, estimate if trusted else np.inf)
         if wide and value <= noise:
             iterate = iterate._replace(gap=0.0, bound=False)
         elif wide and unseen and iterate.relative_gap > 1e-9:
             iterate = iterate._replace(gap=3 * decrement, bound=False)
-        # A long step that gains nothing runs along a ridge with no end.
-        stride = np.max(direction[loose] ** 2 * first[loose], initial=0)
-        yield iterate._replace(diverging=(diverging := bool(stride > max(0.01, 1e3 * decrement))))
+        yield iterate._replace(diverging=diverging)
         if value <= noise or (diverging and decrement < 1e-8 * value):
             return
         if unseen and (decrement > previous / 2 or decrement <= 1e-4 * noise):
@@ -63,7 +108,7 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
 
 
 def _solve(
-    hessian: Callable[[Array], Array],
+    times: Callable[[Array], Array],
     l2: Array,
     gradient: Array,
     precondition: Callable[[Array], Array],
@@ -76,7 +121,7 @@ def _solve(
     for step in range(min(500, 10 + 2 * len(gradient))):
         if not size > forcing**2 * first:
             break
-        product = hessian(direction)
+        product = times(direction)
         product += l2 * direction
         if not (bend := dot(direction, product)) > 0:
             return solution if step else direction

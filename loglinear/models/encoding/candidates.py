@@ -23,7 +23,8 @@ def chosen(chunk: Chunk) -> Array:
     if isinstance(lists, np.ndarray) and np.shape(outputs) == (len(lists), *lists.shape[2:]):
         # One component rules out nearly all, so only those left are compared in full.
         options, wanted = lists.reshape(*lists.shape[:2], -1), np.reshape(outputs, (len(lists), -1))
-        examples, found = np.nonzero(options[:, :, 0] == wanted[:, :1])
+        likely = options[:, :, 0].reshape(-1) == wanted[:, 0].repeat(lists.shape[1])
+        examples, found = np.divmod(np.flatnonzero(likely), lists.shape[1])
         equal = (options[examples, found] == wanted[examples]).all(axis=1)
         examples, found, places = examples[equal], found[equal], np.full(len(lists), -1)
         first = np.diff(examples, prepend=-1) > 0
