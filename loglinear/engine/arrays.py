@@ -21,7 +21,7 @@ def round_up(count: int, multiple: int = LANES) -> int:
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size < 1 << 14:
+    if size < 1 << 15:
         return np.zeros(shape, dtype)
     raw = np.zeros(size + _LINE, np.uint8)
     start = -raw.ctypes.data % _LINE

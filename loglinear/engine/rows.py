@@ -53,8 +53,8 @@ class Rows(NamedTuple):
 
     def known(self) -> "Rows":
         """Without ABSENT entries."""
-        indptr, ids, values = map(np.empty_like, self)
-        size = _drop_absent(*self, indptr, ids, values)
+        indptr, ids, values = self.indptr.copy(), self.ids.copy(), self.values.copy()
+        size = _drop_absent(indptr, ids, values)
         return self if size == len(ids) else Rows(indptr, ids[:size], values[:size])
 
     def merged(self) -> "Rows":
@@ -123,17 +123,15 @@ def join(parts: Sequence[Rows]) -> Rows:
 
 
 @kernel
-def _drop_absent(
-    indptr: Array, ids: Array, values: Array, new_indptr: Array, new_ids: Array, new_values: Array
-) -> int:
-    size = new_indptr[0] = 0
+def _drop_absent(indptr: Array, ids: Array, values: Array) -> int:
+    size = lo = 0
     for r in range(1, len(indptr)):
-        for e in range(indptr[r - 1], indptr[r]):
-            new_ids[size] = ids[e]
+        for e in range(np.uintp(lo), np.uintp(indptr[r])):
+            ids[np.uintp(size)] = attribute = ids[e]
             if len(values):
-                new_values[size] = values[e]
-            size += ids[e] != ABSENT
-        new_indptr[r] = size
+                values[np.uintp(size)] = values[e]
+            size += attribute != ABSENT
+        indptr[r], lo = size, indptr[r]
     return size
 
 

@@ -85,7 +85,7 @@ class Conjunctions:
             return Rows(indptr, keys, amounts), namer
 
         step = max(1, _ENTRIES_AT_ONCE // (choices * terms))
-        spans = list(pairwise([*range(0, len(sites) or 1, step), len(sites)]))
+        spans = cut(len(sites), step)
         # An attribute repeats in a row only if one call, or two terms, can give the same name.
         repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
@@ -112,6 +112,11 @@ def _ones_but(runs: Sequence[tuple[int, Any]], size: int, dtype: Any) -> Array:
     for start, run in runs:
         result[start : start + len(run)] = run
     return result
+
+
+def cut(size: int, step: int) -> list[tuple[int, int]]:
+    """Spans of at most `step` that cover `size` sites; one even if there are none."""
+    return [(0, size)] if size <= step else list(pairwise([*range(0, size, step), size]))
 
 
 def intern(

@@ -1,14 +1,13 @@
 """Templates for records: the fields of a dict or row, and features that come ready-made."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from loglinear.engine.arrays import offsets
 from loglinear.engine.rows import Rows, join
-from loglinear.features.conjunctions import intern
+from loglinear.features.conjunctions import cut, intern
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs, as_features, gather, not_finite, of_dicts
@@ -31,8 +30,7 @@ class _Records(BulkTemplate):
             names = Names.of(outputs.names)
             return Rows(outputs.indptr(), names.keys(), outputs.values), names.take
 
-        spans = list(pairwise([*range(0, len(sites) or 1, _SITES_AT_ONCE), len(sites)]))
-        return intern(keyed, spans, vocabulary, threads=1)
+        return intern(keyed, cut(len(sites), _SITES_AT_ONCE), vocabulary, threads=1)
 
     def _features(self, record: Any) -> Iterable[Any]:
         return as_features(record)

@@ -68,16 +68,15 @@ class _Spelling(FeatureTemplate):
         yield from self.spell([word.lower() if self.lower else word])
 
     def outputs(self, sites: Sites) -> Outputs:
-        words = type(self)._words, self.column
-        lowered = (*words, str.lower) if self.lower else words
-        if words not in sites.shared:
+        key = type(self)._words, self.column
+        if (forms := sites.shared.get(key)) is None:
             try:
-                sites.shared[words] = self._words(sites.distinct[0])
+                forms = sites.shared[key] = [self._words(sites.distinct[0])]
             except (LookupError, TypeError):
                 return super().outputs(sites)  # token by token, to name the one at fault
-        if lowered not in sites.shared:
-            sites.shared[lowered] = list(map(str.lower, sites.shared[words]))
-        return Outputs(self.spell(sites.shared[lowered]))
+        if self.lower and len(forms) == 1:
+            forms.append(list(map(str.lower, forms[0])))
+        return Outputs(self.spell(forms[self.lower]))
 
 
 class Word(_Spelling, name="Word"):
@@ -113,14 +112,16 @@ class Prefix(_Affix, name="Prefix"):
     """The first `length` characters, in lower case."""
 
     def spell(self, words: list[str]) -> list[str]:
-        return list(map(itemgetter(slice(self.length)), words))
+        part = slice(self.length)
+        return [word[part] for word in words]
 
 
 class Suffix(_Affix, name="Suffix"):
     """The last `length` characters, in lower case."""
 
     def spell(self, words: list[str]) -> list[str]:
-        return list(map(itemgetter(slice(-self.length, None)), words))
+        part = slice(-self.length, None)
+        return [word[part] for word in words]
 
 
 class _Shapes(dict[int, str]):

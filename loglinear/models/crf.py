@@ -52,7 +52,7 @@ class CRF(LogLinear):
         """Encoded chunks, each with the labels that its sites are allowed."""
         encoder = self._model.space.encoder
         for chunk in chunks(X, allowed, names=("allowed", "", "")):
-            encoded = self._encode(chunk._replace(outputs=None))
+            encoded = self._encode(Chunk(*chunk[:3]))
             if allowed is not None:
                 encoded.allowed = _allowed(encoder, chunk, encoded.bounds)
             yield chunk, encoded
@@ -79,7 +79,7 @@ class CRF(LogLinear):
 
     def _decode(self, chunk: Chunk, encoded: Encoded) -> list[list[Any]]:
         best = self._run(encoded, _within_allowed(self._best))
-        if len(best) and best.min() < 0:
+        if len(best) and best[best.argmin()] < 0:
             raise _infeasible(
                 chunk.numbers[np.searchsorted(encoded.bounds, best.argmin(), "right") - 1]
             )
@@ -114,7 +114,7 @@ class CRF(LogLinear):
         """For each sequence, up to n pairs of labels and their p(y | x, allowed), best first."""
         if not isinstance(n, int | np.integer) or n < 1:
             raise ValueError(f"n must be a whole number from 1, not {n!r}")
-        classes = np.fromiter(self._model.space.classes, object)
+        classes = self._model.space.labels
 
         def ranked(scores: Scores) -> list[list[tuple[list[Any], float]]]:
             sites, k = len(scores.nodes), scores.labels

@@ -1,7 +1,6 @@
 """`LogLinear`: any templates joined to any structure."""
 
 import copy
-import itertools
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -124,9 +123,9 @@ class LogLinear(Settings, Fitted, Contract):
         return self.structure.best(scores)
 
     def _outputs(self, chunk: Chunk, bounds: Array, best: Array) -> list[Any]:
-        labels = np.fromiter([*self._model.space.classes, None], object)[best].tolist()
-        spans = itertools.pairwise(bounds.tolist())
-        return list(map(self.structure.output, chunk.inputs, (labels[lo:hi] for lo, hi in spans)))
+        labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
+        labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
+        return list(map(self.structure.output, chunk.inputs, labellings))
 
     def _predict(self, chunk: Chunk) -> Any:
         encoded = self._encode(chunk)

@@ -46,6 +46,11 @@ class Space:
         return list(self.encoder.labels)
 
     @cached_property
+    def labels(self) -> Array:
+        """`classes` as an array, in which −1 finds None."""
+        return np.fromiter([*self.classes, None], object)
+
+    @cached_property
     def vocabularies(self) -> list[Vocabulary]:
         """The attributes of each family. The model's own go in brackets if the name is taken."""
         encoder, linked = self.encoder, self.encoder.structure.linked
@@ -84,6 +89,8 @@ class Space:
     def spans(self, encoded: Encoded) -> list[tuple[int, int]]:
         """Runs of examples of about equal cost, each to be one batch."""
         problem, examples = self.problem, len(encoded.weights)
+        if examples == 1:
+            return [(0, 1)]
         nodes, edges = problem.structure.widths(problem.labels)
         entries = sum(len(f.ids) if isinstance(f, Rows) else f.size // 4 for f in encoded.features)
         width = 4 if self.encoder.candidates else max(nodes, 16)

@@ -1,6 +1,8 @@
 """What a structure must provide."""
 
+import functools
 import itertools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -66,7 +68,9 @@ class Structure(Registered, ABC):
 
     def all_sites(self, inputs: Any) -> tuple[Any, Array]:
         """The sites of many inputs end to end, and where each input's start."""
-        each = [self.sites(x) for x in inputs]
+        each = list(map(self.sites, inputs))
+        if set(map(type, each)) <= {list}:
+            return functools.reduce(operator.iadd, each, []), offsets(list(map(len, each)))
         sizes = [x.shape[0] if hasattr(x, "shape") else len(x) for x in each]
         bounds = offsets(sizes)
         filled = [x for x, size in zip(each, sizes, strict=True) if size]

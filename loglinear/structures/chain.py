@@ -21,6 +21,8 @@ class Chain(Structure, name="Chain"):
     linked = partial = True
 
     def sites(self, x: Any) -> Sequence[Any]:
+        if type(x) is list:
+            return x
         if isinstance(x, str | bytes | dict):
             raise TypeError(
                 f"a sequence must be a list of tokens, not a {type(x).__name__}: "

@@ -52,6 +52,7 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
             history.append((*pair, bend))
             latest = change, bend
             scale = _scale(*latest, precondition)
+        del found, direction, step  # a large model's peak memory comes in the next pass
         steepest, estimate = _steepest(prior, w, gradient), np.inf
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.

@@ -1,7 +1,7 @@
 """Whatever users pass as X, y, weights and candidates, checked and cut into chunks."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,13 +54,16 @@ def chunks(
 ) -> Iterator[Chunk]:
     """X in chunks, with the matching parts of the other arguments. Generators are never held."""
     by_function = callable(candidates)
-    others = list(map(_Reader, names, (y, sample_weight, None if by_function else candidates)))
+    given = enumerate((y, sample_weight, None if by_function else candidates))
+    readers = {n: _Reader(names[n], values) for n, values in given if values is not None}
     X, done = _inputs(X), 0
-    for reader in others:
+    for reader in readers.values():
         reader.expect(count(X))
     for inputs in _cut(X):
-        size = count(inputs) or 0
-        outputs, weights, options = (reader.take(size) for reader in others)
+        size, taken = count(inputs) or 0, list[Any]([None] * 3)
+        for n, reader in readers.items():
+            taken[n] = reader.take(size)
+        outputs, weights, options = taken
         numbers = np.arange(first + done, first + done + size)
         if by_function:
             options = [candidates(x) for x in inputs]
@@ -69,7 +72,7 @@ def chunks(
         weights = np.ones(size) if weights is None else _weights(weights, numbers)
         yield Chunk(inputs, numbers, weights, outputs, options)
         done += size
-    for reader in others:
+    for reader in readers.values():
         reader.finish(done)
 
 
@@ -86,11 +89,11 @@ def count(values: Any) -> int | None:
     """How many examples, if that can be known without reading them."""
     if hasattr(values, "shape"):
         return values.shape[0]
-    return len(values) if isinstance(values, Sized) else None
+    return len(values) if hasattr(values, "__len__") else None
 
 
 def _inputs(X: Any) -> Any:
-    if isinstance(X, list | Table | Parts):
+    if isinstance(X, (list, Parts, Table)):
         return X
     if hasattr(X, "tocsr"):
         return checked_sparse(X)
@@ -131,21 +134,16 @@ class _Reader:
     def __init__(self, name: str, values: Any) -> None:
         if hasattr(values, "__array__"):
             values = np.asarray(values)
-        elif values is not None and (
-            isinstance(values, _NOT_EXAMPLES) or not isinstance(values, Iterable)
-        ):
+        elif isinstance(values, _NOT_EXAMPLES) or not isinstance(values, Iterable):
             raise TypeError(f"{name} must have an entry for each example, not be {values!r:.60}")
         self.name, self.values, self.taken = name, values, 0
-        self.size = None if values is None else count(values)
-        self.rest = iter(() if values is None else values)
+        self.size, self.rest = count(values), iter(values)
 
     def expect(self, examples: int | None) -> None:
         if examples is not None and self.size not in (None, examples):
             raise self._mismatch(examples, self.size)
 
     def take(self, size: int) -> Any:
-        if self.values is None:
-            return None
         some: Any
         if isinstance(self.values, np.ndarray) and self.values.dtype != object:
             some = self.values[self.taken : self.taken + size]
