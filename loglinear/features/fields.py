@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.engine.arrays import offsets
+from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import Rows, join
 from loglinear.features.conjunctions import cut, intern
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
-from loglinear.features.outputs import Outputs, as_features, gather, not_finite, of_dicts
+from loglinear.features.outputs import as_features, gather, not_finite, of_dicts
 from loglinear.features.sites import Sites, Table
 from loglinear.features.template import BulkTemplate
 
@@ -26,17 +26,16 @@ class _Records(BulkTemplate):
                 return sites.error(self.label, span[0] + call, problem)
 
             records = sites.candidates if self.kind == "joint" else sites.items
-            outputs = self._outputs(records[slice(*span)], fail)
-            names = Names.of(outputs.names)
-            return Rows(outputs.indptr(), names.keys(), outputs.values), names.take
+            names, indptr, values = self._named(records[slice(*span)], fail)
+            return Rows(indptr, names.keys(), values), names.take
 
         return intern(keyed, cut(len(sites), _SITES_AT_ONCE), vocabulary, threads=1)
 
     def _features(self, record: Any) -> Iterable[Any]:
         return as_features(record)
 
-    def _outputs(self, records: Any, fail: Any) -> Outputs:
-        return gather(map(self._features, records), fail)
+    def _named(self, records: Any, fail: Any) -> tuple[Names, Array, Array]:
+        return gather(map(self._features, records), fail).packed()
 
     def extract(self, *given: Any) -> Iterable[Any]:
         return self._features(given[-1])
@@ -54,11 +53,11 @@ class Given(_Records, name="Given"):
             raise TypeError(f"expected a dict or a list of names, as before, not {record!r:.60}")
         return as_features(record)
 
-    def _outputs(self, records: Any, fail: Any) -> Outputs:
+    def _named(self, records: Any, fail: Any) -> tuple[Names, Array, Array]:
         kinds = set(map(type, records))
-        if kinds == {dict}:
-            return of_dicts(records, fail)
-        return gather(records if kinds == {list} else map(self._features, records), fail)
+        if kinds == {dict} and (found := of_dicts(records)):
+            return found
+        return gather(records if kinds == {list} else map(self._features, records), fail).packed()
 
 
 class Fields(_Records, name="Fields"):

@@ -10,6 +10,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import ONES
+from loglinear.features.names import Names
 
 
 class Outputs(NamedTuple):
@@ -22,6 +23,10 @@ class Outputs(NamedTuple):
     def indptr(self) -> Array:
         """Where each call's features start."""
         return np.arange(len(self.names) + 1) if self.sizes is None else offsets(self.sizes)
+
+    def packed(self) -> tuple[Names, Array, Array]:
+        """The names in bulk, `indptr` and the values."""
+        return Names.of(self.names), self.indptr(), self.values
 
 
 def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Exception]) -> Outputs:
@@ -39,9 +44,12 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
     if kinds <= {str}:
         return Outputs(yielded, sizes)
     if kinds == {tuple} and set(map(len, yielded)) == {2}:
-        outputs = _from_pairs([pair[0] for pair in yielded], [pair[1] for pair in yielded], sizes)
-        if outputs:
-            return finite(outputs, fail)
+        keys, given = [pair[0] for pair in yielded], [pair[1] for pair in yielded]
+        if kinds := _plain_kinds(keys, given):
+            if str in kinds:
+                keys = [f"{k}:{v}" if type(v) is str else k for k, v in yielded]
+                given = [] if kinds == {str} else [1 if type(v) is str else v for v in given]
+            return finite(Outputs(keys, sizes, np.array(given, float)), fail)
     names: list[str] = []
     values: list[float] = []
     for call, (lo, hi) in enumerate(pairwise(ends)):
@@ -55,26 +63,40 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
     return finite(Outputs(names, sizes, np.array(values, float)), fail)
 
 
-def of_dicts(dicts: list[dict[Any, Any]], fail: Callable[[int, object], Exception]) -> Outputs:
-    """`gather` over the items of dicts, without making a pair of each."""
+def of_dicts(dicts: list[dict[Any, Any]]) -> tuple[Names, Array, Array] | None:
+    """The names, `indptr` and values of dicts, with no string built for each name.
+
+    None if they hold anything unusual, which `gather` must then convert or refuse.
+    """
     keys: list[Any] = []
     values: list[Any] = []
     for features in dicts:
         keys += features
         values += features.values()
-    outputs = _from_pairs(keys, values, list(map(len, dicts)))
-    return finite(outputs, fail) if outputs else gather(map(dict.items, dicts), fail)
-
-
-def _from_pairs(keys: list[Any], values: list[Any], sizes: list[int]) -> Outputs | None:
-    """The common case, in bulk: text for keys, and text or plain numbers for values."""
-    kinds = set(map(type, values))
-    if not kinds <= {str, bool, int, float, np.float64} or not set(map(type, keys)) <= {str}:
+    if not (kinds := _plain_kinds(keys, values)):
         return None
-    if str in kinds:
-        keys = [f"{k}:{v}" if type(v) is str else k for k, v in zip(keys, values, strict=True)]
-        values = [] if kinds == {str} else [1 if type(v) is str else v for v in values]
-    return Outputs(keys, sizes, np.array(values, float))
+    texts, numbers = np.full(len(keys), str in kinds), np.ones(len(keys))
+    if kinds != {str}:
+        if str in kinds:
+            texts = np.fromiter(map(type, values), object, len(keys)) == np.array(str)
+        cells = np.fromiter(values, object, len(keys))
+        numbers[~texts], cells[~texts] = cells[~texts], ""
+        values = cells.tolist()
+    if not np.isfinite(numbers).all():
+        return None
+    parts = [""] * (2 * len(keys))
+    parts[::2], parts[1::2] = keys, values
+    data, starts, ends = Names.of(parts)
+    data[ends[::2]] = ord(":")  # in place of the NUL after each key
+    names = Names(data, starts[::2].copy(), np.where(texts, ends[1::2], ends[::2]))
+    return names, offsets(list(map(len, dicts))), ONES if (numbers == 1).all() else numbers
+
+
+def _plain_kinds(keys: list[Any], values: list[Any]) -> set[type]:
+    """The types of the values, if all are text or plain numbers and every key is text."""
+    kinds = set(map(type, values))
+    plain = kinds <= {str, bool, int, float, np.float64} and set(map(type, keys)) <= {str}
+    return kinds if plain else set()
 
 
 def _add(feature: Any, prefix: str, names: list[str], values: list[float]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, round_up
 from loglinear.engine.jit import inline, kernel
+from loglinear.engine.vectors import LANES, exp, largest, load, maximum, store, total, zeros_as
 from loglinear.structures.base import Scores, Structure
 
 
@@ -40,10 +41,13 @@ class Enumeration(Structure, name="Enumeration"):
     def marginals(self, scores: Scores, weights: Array) -> Array:
         nodes, _, bounds, labels = scores
         log_z, sums = np.empty(len(weights)), np.empty(len(weights))
-        cells, width = nodes.reshape(-1), nodes.shape[1]
-        _subtract_maxima(nodes, cells, bounds, labels, log_z)
-        np.exp(cells, out=cells)
-        _normalise(cells, width, bounds, weights, sums)
+        if (width := nodes.shape[1]) > 1:
+            lanes, padding = (0,) * min(width, LANES), np.zeros(width, nodes.dtype)
+            padding[labels:] = -np.inf
+            _softmax(nodes, bounds, weights, lanes, padding, log_z, sums)
+        else:  # candidates do not fill whole vectors, so all are exponentiated together
+            _subtract_maxima(cells := nodes.reshape(-1), bounds, log_z)
+            _normalise(np.exp(cells, out=cells), bounds, weights, sums)
         return log_z + np.log(sums)
 
     def best(self, scores: Scores) -> Array:
@@ -66,27 +70,53 @@ def _cells(bounds: Array, i: int, width: int) -> range:
 
 
 @kernel
-def _subtract_maxima(nodes: Array, cells: Array, bounds: Array, labels: int, maxima: Array) -> None:
-    for k in range(labels, nodes.shape[1]):
-        for site in range(len(nodes)):
-            nodes[site, k] = -np.inf
+def _softmax(
+    nodes: Array,
+    bounds: Array,
+    weights: Array,
+    lanes: tuple[int, ...],
+    padding: Array,
+    maxima: Array,
+    sums: Array,
+) -> None:
+    zero, width = zeros_as(nodes, lanes), nodes.shape[1]
+    for i in range(len(weights)):
+        top, mass = zero - np.inf, zero
+        for site in range(bounds[i], bounds[i + 1]):
+            for k in range(0, width, len(lanes)):
+                row = load(nodes, site * width + k, zero) + load(padding, k, zero)
+                store(nodes, site * width + k, row)
+                top = maximum(top, row)
+        maxima[i] = shift = largest(top)
+        cells = range(bounds[i] * width, bounds[i + 1] * width, len(lanes))
+        for at in cells:
+            row = exp(load(nodes, at, zero) - shift)
+            store(nodes, at, row)
+            mass += row
+        sums[i] = total(mass)
+        for at in cells:
+            store(nodes, at, load(nodes, at, zero) * (weights[i] / sums[i]))
+
+
+@kernel
+def _subtract_maxima(cells: Array, bounds: Array, maxima: Array) -> None:
     for i in range(len(maxima)):
-        top = cells[bounds[i] * nodes.shape[1]]
-        for at in _cells(bounds, i, nodes.shape[1]):
+        top = cells[bounds[i]]
+        for at in _cells(bounds, i, 1):
             top = max(top, cells[at])
-        for at in _cells(bounds, i, nodes.shape[1]):
+        for at in _cells(bounds, i, 1):
             cells[at] -= top
         maxima[i] = top
 
 
 @kernel
-def _normalise(cells: Array, width: int, bounds: Array, weights: Array, sums: Array) -> None:
+def _normalise(cells: Array, bounds: Array, weights: Array, sums: Array) -> None:
     for i in range(len(weights)):
-        total = 0.0
-        for at in _cells(bounds, i, width):
-            total += cells[at]
-        factor, sums[i] = weights[i] / total, total
-        for at in _cells(bounds, i, width):
+        mass = 0.0
+        for at in _cells(bounds, i, 1):
+            mass += cells[at]
+        factor, sums[i] = weights[i] / mass, mass
+        for at in _cells(bounds, i, 1):
             cells[at] *= factor
 
 

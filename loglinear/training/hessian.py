@@ -59,9 +59,9 @@ def _derivatives(
 def _design(problem: Problem, batch: Batch) -> Array:
     """A written out: φ for each site and label, padded to one vector if shorter."""
     layout, sites, blocks = problem.layout, int(batch.bounds[-1]), batch.blocks
-    if len(blocks) == 1 and isinstance(blocks[0], DenseBlock):
-        if blocks[0].matrix.shape[1] == layout.size >= 4 and problem.labels == 1:
-            return blocks[0].matrix[:, None]
+    alone = len(blocks) == problem.labels == 1 and isinstance(blocks[0], DenseBlock)
+    if alone and blocks[0].values().shape[1] == layout.size >= 4:
+        return blocks[0].values()[:, None]
     design = np.zeros((sites, problem.labels, max(layout.size, 4)))
     for block in blocks:
         if isinstance(block, CellBlock):

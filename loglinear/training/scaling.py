@@ -77,7 +77,8 @@ def _expectations(
     cache: dict[int, Any] | None,
 ) -> tuple[float, Array]:
     layout, loss = problem.layout, 0.0
-    operands, counts = layout.spread(w), [layout.blank(w.dtype) for _ in levels]
+    operands, expected = layout.spread(w), np.zeros((len(levels), len(w)))
+    counts = [[flat, *(grid.blank(w.dtype) for grid in layout.grids)] for flat in expected]
     for batch in batches:
         p = problem.scores(batch, operands)
         gold = output_scores(p, batch.gold)
@@ -94,7 +95,9 @@ def _expectations(
         for level, some in enumerate(counts):
             _share(p.nodes.reshape(-1), place.reshape(-1), level, share.nodes.reshape(-1))
             problem.expect(batch, share, some)
-    return loss, np.array([layout.collect(some) for some in counts])
+    for some in counts:
+        layout.collect(some)
+    return loss, expected
 
 
 @kernel
@@ -114,11 +117,11 @@ def _step(levels: Array, expected: Array, observed: Array, l2: Array, w: Array) 
         high = min(limit, wanted / l2[j]) if l2[j] > 0 else limit
         low = min(-limit, high - limit)
         for _ in range(100):
-            mass = slope = 0.0
+            mass, slope, terms = 0.0, 0.0, 0
             for level in range(len(levels)):
                 term = expected[level, j]
                 term *= math.exp(delta * levels[level]) if delta != 0 and term != 0 else 1.0
-                mass, slope = mass + term, slope + term * levels[level]
+                mass, slope, terms = mass + term, slope + term * levels[level], terms + (term != 0)
             room = wanted - l2[j] * delta
             if mass <= 0:
                 delta = high if l2[j] > 0 or room > 0 else 0.0
@@ -130,8 +133,9 @@ def _step(levels: Array, expected: Array, observed: Array, l2: Array, w: Array) 
                 step = -math.log(mass / room) / (slope / mass + l2[j] / room)
             else:
                 step = (room - mass) / (slope + l2[j])
+            straight = terms == 1 and l2[j] == 0 and delta + step < high
             step = max(low, delta + step if delta + step < high else (delta + high) / 2) - delta
             delta += step
-            if abs(step) * levels[-1] < 1e-5 * min(1.0, 1e3 * room / mass):
+            if straight or abs(step) * levels[-1] < 1e-5 * min(1.0, 1e3 * room / mass):
                 break
         w[j] += delta

@@ -12,11 +12,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from loglinear.features.names import Names
 from loglinear.models.encoding.chunks import Chunk
 from loglinear.models.encoding.encoder import Encoded, Encoder
 
 _SECONDS_BEFORE_WORKERS = 1.0
+_SAMPLE = 8  # one example in so many
 
 
 def ingest(encoder: Encoder, chunks: Iterator[Chunk], threads: int) -> Iterator[Encoded]:
@@ -45,8 +48,10 @@ def _packed(value: Any) -> bytes | None:
 
 
 def _travels_within(chunk: Chunk, labels: list[Any], seconds: float) -> bool:
-    """Whether a chunk is quick to copy, and copies of the labels are still those labels."""
-    start, packed = time.perf_counter(), _packed((chunk, labels))
+    """Whether a sample is quick to copy, and copies of the labels are still those labels."""
+    sample = chunk.take(np.arange(0, len(chunk.numbers), _SAMPLE))
+    seconds *= len(sample.numbers) / len(chunk.numbers)
+    start, packed = time.perf_counter(), _packed((sample, labels))
     if packed is None or pickle.loads(packed)[1] != labels:
         return False
     return time.perf_counter() - start < seconds
