@@ -1,5 +1,6 @@
 """The feature space of a model: which weights exist, and how examples become batches over them."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -85,6 +86,15 @@ class Space:
         """The space of the weights where `kept` is true."""
         grids = enumerate(self.problem.layout.keeping(kept).grids)
         return replace(self, pairs={family: g.pairs for family, g in grids if g.pairs is not None})
+
+    def nameless(self) -> "Space":
+        """Enough to make batches of encoded data, and far less to send to a worker."""
+        encoder = copy.copy(self.encoder)
+        encoder.vocabularies = {f: Columns(len(names)) for f, names in encoder.vocabularies.items()}
+        counts = {family: self.counts[family] for family in encoder.reweighed}
+        other = replace(self, encoder=encoder, counts=counts)
+        other.problem = self.problem
+        return other
 
     def spans(self, encoded: Encoded) -> list[tuple[int, int]]:
         """Runs of examples of about equal cost, each to be one batch."""

@@ -8,7 +8,7 @@ one α optimal given the rest and updates that example's rows of W. The duality 
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Iterate, bias_reach
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
-from loglinear.training.spill import SpillingShards
+from loglinear.training.spill import FiledRows, SpillingShards
 
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
 _RECENTRINGS = 3  # of the bias, in each iteration
@@ -43,7 +43,8 @@ def suits(objective: Objective, prior: Prior) -> bool:
     ):
         return False
     dense, sizes, _ = objective.sum(_survey)
-    return not dense and sum(sizes) * (4 * round_up(problem.labels) + 64) <= shards.budget
+    each = 64 + 4 * round_up(problem.labels) * (shards.in_memory() is not None)  # bytes held
+    return not dense and sum(sizes) * each <= shards.budget
 
 
 def _survey(batches: Iterable[Batch], problem: Problem) -> tuple[int, list[int], int]:
@@ -91,11 +92,13 @@ class DualAscent:
         self.bias = np.full(self.grid.width, -1e30, dtype)  # no probability for padding
         self.bias[: self.grid.columns] = 0
         self.residual = np.zeros(self.grid.columns)  # Σ s · (gold − α), which a free bias makes 0
-        self.logs = aligned_zeros((self.starts[-1], len(self.bias)), dtype)
-        self.logs[:], self.live = dual_kernels.NEVER, np.empty(len(self.logs), bool)
+        shape, self.live = (self.starts[-1], len(self.bias)), np.empty(self.starts[-1], bool)
+        self.logs: Any = (FiledRows if self.whole is None else aligned_zeros)(shape, dtype)
         for pool in self._pools():
-            self.logs[np.arange(len(self.logs))[pool.examples], pool.gold] = 0
-            self.live[pool.examples] = pool.weights > 0
+            logs = self.logs[pool.examples]
+            logs[:] = dual_kernels.NEVER
+            logs[np.arange(len(logs)), pool.gold] = 0
+            self.logs[pool.examples], self.live[pool.examples] = logs, pool.weights > 0
 
     def _pool(self, numbers: Array) -> _Pool:
         batches = [self.shards.item(number) for number in numbers]
@@ -122,7 +125,7 @@ class DualAscent:
         if self.whole is not None:
             return [self.whole]
         order = self.random.permutation(len(self.starts) - 1)
-        count = min(len(order), 1 + 24 * self.entries // self.shards.budget)
+        count = min(len(order), 1 + 48 * self.entries // self.shards.budget)
         return map(self._pool, np.array_split(order, count))
 
     def resume(self, prior: Prior, w: Array) -> None:
@@ -150,7 +153,7 @@ class DualAscent:
         self.l2 = prior.weakest
         # A free bias constrains the dual. A proximal term, moved to each new bias, meets that.
         reach = bias_reach(self.objective, self.l2) if prior.free else 0.0
-        chances, (gaps, need) = self.live.astype(float), np.zeros((2, len(self.logs)))
+        chances, (gaps, need) = self.live.astype(float), np.zeros((2, len(self.live)))
         while True:
             for pool in self._pools():
                 self._visit(pool, chances[pool.examples], _BIAS_SHARE * reach)
@@ -207,7 +210,7 @@ class DualAscent:
         return float(found[1].sum())
 
     def _slices(self, order: Array) -> list[Array]:
-        size = max(1, int(_WORK_AT_ONCE / ((self.entries / len(self.logs) + 20) * len(self.bias))))
+        size = max(1, int(_WORK_AT_ONCE / ((self.entries / len(self.live) + 20) * len(self.bias))))
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def _scratch(self) -> Array:

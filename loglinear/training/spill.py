@@ -68,15 +68,28 @@ class _Store:
         self.file.flush()
         return _Spilled(offset, self.file.tell() - offset, np.array(spans))
 
-    def get(self, item: Any) -> Any:
+    def get(self, item: Any, at_once: bool = True) -> Any:
         if not isinstance(item, _Spilled):
             return item
         # Mapped only while the item is in use, so that its pages do not count against us after.
-        view = memoryview(
-            mmap.mmap(self.file.fileno(), item.length, offset=item.offset, **_AT_ONCE)
-        )
+        options = _AT_ONCE if at_once else {}
+        view = memoryview(mmap.mmap(self.file.fileno(), item.length, offset=item.offset, **options))
         skeleton, *arrays = (view[at : at + size] for at, size in item.spans.tolist())
         return pickle.loads(skeleton, buffers=arrays)
+
+
+class FiledRows:
+    """A matrix in a temporary file, of which only the rows being read or written are in memory."""
+
+    def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
+        self.store = _Store(0)
+        self.filed = self.store.put(np.zeros(shape, dtype))
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        return self.store.get(self.filed, at_once=False)[rows]
+
+    def __setitem__(self, rows: Array | slice, values: Array) -> None:
+        self.store.get(self.filed, at_once=False)[rows] = values
 
 
 class SpillingShards:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from loglinear import CRF, MaxEnt
 from loglinear.features import Transitions, Word, Words, joint_template
 from loglinear.models.model import objective_on
+from loglinear.training.hessian import derivatives
 
 
 @joint_template("objective-overlap")
@@ -58,6 +59,28 @@ def test_the_hessian_product_matches_finite_differences(point):
     v = np.random.default_rng(2).normal(size=len(w))
     change = (objective.evaluate(w + 1e-5 * v)[1] - objective.evaluate(w - 1e-5 * v)[1]) / 2e-5
     assert_allclose(objective.hessian(w)(v), change, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if isinstance(CASES[name][0], MaxEnt)])
+def test_the_whole_hessian_agrees_with_its_products(name):
+    model, X, y = CASES[name]
+    objective, _ = model.fit(X, y)._objective(X, y, [1, 2, 0, 1, 3])
+    w = np.random.default_rng(1).normal(size=objective.size)
+    loss, gradient, hessian = derivatives(objective)(w)
+    assert loss == pytest.approx(objective.loss(w))
+    assert_allclose(gradient, objective.evaluate(w)[1], atol=1e-12)
+    assert_allclose(hessian, [*map(objective.hessian(w), np.eye(len(w)))], atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 4, 7])
+def test_the_whole_hessian_of_a_choice_model_is_the_covariance_of_its_features(columns):
+    random = np.random.default_rng(0)
+    options, w = random.normal(size=(6, 3, columns)), random.normal(size=columns)
+    data = range(6), options[:, 1], None
+    model = MaxEnt().fit(*data, candidates=options)
+    objective, _ = model._objective(*data, candidates=options)
+    expected = sum(np.cov(x.T, aweights=np.exp(x @ w), bias=True) for x in options)
+    assert_allclose(derivatives(objective)(w)[2], np.atleast_2d(expected), atol=1e-12)
 
 
 def test_keeping_some_weights_equals_zeroing_the_others(point):

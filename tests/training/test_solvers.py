@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
@@ -77,6 +77,23 @@ def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem
     assert dual.result_.solver == "dual"
     assert dual.result_.objective == pytest.approx(newton.result_.objective, rel=1e-4)
     assert_allclose(dual.predict_proba(X), newton.predict_proba(X), atol=0.03)
+
+
+def test_dual_ascent_copes_with_a_weak_prior_and_examples_that_contradict_each_other(documents):
+    counts, y = documents
+    X, y = normalize(counts)[[*range(len(y)), 0, 1]], np.append(y, (y[:2] + 1) % 5)
+    dual, newton = (MaxEnt(l2=1e-4, solver=solver).fit(X, y) for solver in ("auto", "newton"))
+    assert dual.result_.solver == "dual"
+    assert dual.result_.iterations < 100
+    assert dual.result_.objective == pytest.approx(newton.result_.objective, rel=1e-4)
+
+
+def test_lbfgs_with_a_history_in_16_bits_reaches_the_optimum(documents):
+    counts, y = documents
+    X = hstack([normalize(counts) / n for n in range(1, 9)], "csr")
+    lbfgs, dual = (MaxEnt(l2=0.1, solver=solver).fit(X, y) for solver in ("lbfgs", "dual"))
+    assert len(lbfgs.weights_) > 50_000
+    assert lbfgs.result_.objective == pytest.approx(dual.result_.objective, rel=1e-4)
 
 
 def test_a_warm_start_needs_fewer_iterations(problem):

@@ -162,7 +162,7 @@ class Builder:
         factors, totals = None, self.census.labels[np.argsort(self.numbers)]
         if self.settings.class_weight is not None:
             factors = class_factors(self.settings.class_weight, self.classes, totals)
-        shared = self.data.share((self.space, self.new_ids, self.numbers, factors))
+        shared = self.data.share((self.space.nameless(), self.new_ids, self.numbers, factors))
         return Objective(problem, self.data.map(_batches, shared, dtype), dtype)
 
 
