@@ -14,7 +14,7 @@ from loglinear.features.outputs import as_features, gather, not_finite, of_dicts
 from loglinear.features.sites import Sites, Table
 from loglinear.features.template import BulkTemplate
 
-_SITES_AT_ONCE = 4096
+_SITES_AT_ONCE = 512  # their strings stay in cache from one sweep to the next
 
 
 class _Records(BulkTemplate):

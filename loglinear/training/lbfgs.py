@@ -27,33 +27,39 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
     history: History = deque(maxlen=min(25, max(8 + 4 * short, 4_000_000 // max(len(w), 1))))
     steepest, values, refresh, scale = _steepest(prior, w, gradient), list[float](), 0, 1.0
     latest = gradient, 0.0  # the newest y and s · y
+    base, gain = w, 0.0  # where the next step starts, and how much lower than w that should be
     while True:
         if len(values) >= refresh:
-            precondition, refresh = curvature.at(w), max(2 * len(values), 3)
+            precondition, refresh = curvature.at(w), max(3 * len(values), 3)
             scale = _scale(*latest, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
         if prior.l1:
-            _release_downhill_only(w, steepest, direction)
-        found = _line_search(objective, prior, w, value, gradient, steepest, direction)
+            _release_downhill_only(base, steepest, direction)
+        found = _line_search(objective, prior, base, value, gradient, steepest, direction)
         if found is None and history:  # start afresh, with a new preconditioner too
             history.clear()
-            refresh, scale = 0, 1.0
+            base, gain, gradient = w, 0.0, prior.apply(w, loss, raw)[1]
+            steepest, refresh, scale = _steepest(prior, w, gradient), 0, 1.0
             continue
         if found is None:
             if w.dtype == np.float64:
                 yield Iterate(w.copy, value, dot(steepest, precondition(steepest)) / 2)
             return
-        w, step, loss, raw, value, new_gradient = found
-        change, gradient = new_gradient - gradient, new_gradient
+        before, change = value - gain, -gradient
+        w, step, loss, raw, value, gradient = found
+        change += gradient
+        base, gain = w, 0.0
         if prior.l1:
             change *= step != 0  # curvature among the weights that can move
+        else:
+            base, gain = _slide(w, gradient, step, change, before - value, objective.noise(value))
         pair = (halved(step), halved(change)) if short else (step, change)
         if (bend := dot(*pair)) > 0:
             history.append((*pair, bend))
             latest = change, bend
             scale = _scale(*latest, precondition)
         del found, direction, step  # a large model's peak memory comes in the next pass
-        steepest, estimate = _steepest(prior, w, gradient), np.inf
+        steepest, estimate = _steepest(prior, base, gradient), np.inf
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
         if curvature.covers or not gap.dual:
@@ -64,6 +70,21 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
                     violation = float(np.abs(steepest[prior.free :]).max(initial=0)) / prior.l1
                     estimate = max(estimate, value * violation**2 / 100)
         yield gap.iterate(w, value, loss, raw, estimate)
+
+
+def _slide(
+    w: Array, gradient: Array, step: Array, change: Array, fall: float, noise: float
+) -> tuple[Array, float]:
+    """An exact line search for no pass, if the objective was a parabola along the last step.
+
+    Returns the parabola's minimum and how far below w it is, and moves the gradient there.
+    """
+    slope, bend = dot(gradient, step), dot(step, change)
+    if bend <= 0 or abs(fall + slope - bend / 2) > fall / 50 + noise:
+        return w, 0.0
+    shift = min(max(-slope / bend, -0.7), 2.0)
+    gradient += shift * change
+    return w + shift * step, -shift * (slope + shift * bend / 2)
 
 
 def _steepest(prior: Prior, w: Array, gradient: Array) -> Array:

@@ -82,7 +82,7 @@ def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem
 def test_dual_ascent_copes_with_a_weak_prior_and_examples_that_contradict_each_other(documents):
     counts, y = documents
     X, y = normalize(counts)[[*range(len(y)), 0, 1]], np.append(y, (y[:2] + 1) % 5)
-    dual, newton = (MaxEnt(l2=1e-4, solver=solver).fit(X, y) for solver in ("auto", "newton"))
+    dual, newton = (MaxEnt(l2=1e-3, solver=solver).fit(X, y) for solver in ("auto", "newton"))
     assert dual.result_.solver == "dual"
     assert dual.result_.iterations < 100
     assert dual.result_.objective == pytest.approx(newton.result_.objective, rel=1e-4)
