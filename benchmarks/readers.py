@@ -1,7 +1,8 @@
 """Each reader against the usual tool for its format, on generated files.
 
 Times are CPU seconds, the best of five. Ours covers inferring the schema and streaming every
-batch, with the kernel already loaded.
+batch, with the kernel already loaded. Templates read Python strings, so pandas is timed making
+those. The last column lets it leave the text in Arrow's buffers.
 """
 
 import csv
@@ -118,13 +119,22 @@ def seconds(work, path):
     return time.process_time() - start
 
 
+def with_strings(peer, path):
+    return [column.to_numpy() for _, column in peer(path).items()]
+
+
 if __name__ == "__main__":
     if hasattr(pd.options.mode, "max_threads"):
         pd.options.mode.max_threads = 1
-    print("| format | ours, s | peer, s | multiple | peer |\n| --- | ---: | ---: | ---: | --- |")
+    print("| file | ours | peer | multiple | peer's name | multiple, with Arrow text |")
+    print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
         nltk.data.path.append(folder)
         for path, peer in files(Path(folder)):
-            ours, theirs = np.min([[seconds(f, path) for f in (read, peer)] for _ in range(5)], 0)
-            name = getattr(peer, "func", peer).__name__
-            print(f"| {path.name} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} | `{name}` |")
+            function = getattr(peer, "func", peer)
+            arrow = function.__module__.startswith("pandas")
+            works = read, *[partial(with_strings, peer)] * arrow, peer
+            ours, *theirs = np.min([[seconds(f, path) for f in works] for _ in range(5)], 0)
+            cells = f"{ours * 1e3:.0f} ms", f"{theirs[0] * 1e3:.0f} ms", f"{ours / theirs[0]:.1f}"
+            plain = f"{ours / theirs[-1]:.1f}" * arrow
+            print("|", " | ".join([path.name, *cells, f"`{function.__name__}`", plain]), "|")

@@ -123,8 +123,9 @@ def calls():
     for kind, (inputs, labels, convert, templates, transformer, l2) in kinds.items():
         for size in (100, 10_000, 100_000):
             X, y = convert(_grown(inputs, size)), _grown(labels, size)
-            # The peer keeps its default stop, which is looser than ours.
-            peer = LogisticRegression(C=(2 if labels is sites else 1) / l2, solver="sag")
+            # Ten iterations leave the peer short of the optimum, so this flatters it.
+            solver, C = ("lbfgs", 2 / l2) if labels is sites else ("sag", 1 / l2)
+            peer = LogisticRegression(C=C, solver=solver, max_iter=10)
             models = MaxEnt(templates, l2=l2), make_pipeline(transformer, peer)
             for method, given in (("fit", (X, y)), ("predict_proba", (X,))):
                 works = (functools.partial(getattr(model, method), *given) for model in models)

@@ -8,14 +8,30 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, offsets
 from loglinear.models.cluster import per_partition
 from loglinear.models.contract import familiar
 from loglinear.models.encoding.candidates import position
 from loglinear.models.encoding.chunks import Chunk, chunks
 from loglinear.models.estimator import LogLinear
 from loglinear.models.fitted import as_array
-from loglinear.structures import Enumeration, Structure
+from loglinear.structures import Enumeration, Scores, Structure
+
+Finish = Callable[[Scores], Array]  # gives the nodes that a method returns, and may overwrite them
+
+
+def _as_they_are(scores: Scores) -> Array:
+    return scores.nodes
+
+
+def _probabilities(scores: Scores) -> Array:
+    Enumeration().marginals(scores, np.ones(len(scores.bounds) - 1))
+    return scores.nodes
+
+
+def _log_probabilities(scores: Scores) -> Array:
+    log_z = Enumeration().marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
+    return scores.nodes - log_z.repeat(np.diff(scores.bounds))[:, None]
 
 
 @dataclass(eq=False, repr=False)
@@ -52,12 +68,12 @@ class MaxEnt(LogLinear):
             y = _one_column(np.asarray(y))
         return chunks(X, y, weights, candidates)
 
-    def _scores(self, chunk: Chunk) -> tuple[Array, Array | None]:
+    def _scores(self, chunk: Chunk, finish: Finish = _as_they_are) -> tuple[Array, Array | None]:
         """A matrix of scores; with candidates, one long vector and the bounds of each example."""
         space = self._model.space
         if chunk.candidates is None or space.encoder.candidates:
             encoded = self._encode(chunk)
-            scores = self._run(encoded, lambda scores, *_: scores.nodes[:, : scores.labels])
+            scores = self._run(encoded, lambda scores, _: finish(scores)[:, : scores.labels])
             return (scores, None) if chunk.candidates is None else (scores[:, 0], encoded.bounds)
         # A model of fixed labels, asked to choose among some of them.
         scores, numbers = self._scores(chunk._replace(candidates=None))[0], space.encoder.labels
@@ -70,22 +86,21 @@ class MaxEnt(LogLinear):
             row[[numbers[y] for y in some]]
             for row, some in zip(scores, chunk.candidates, strict=True)
         ]
-        return np.concatenate(picked), np.cumsum([0, *map(len, picked)])
+        nodes, bounds = np.concatenate(picked).reshape(-1, 1), offsets(list(map(len, picked)))
+        return finish(Scores(nodes, np.zeros((0, 0)), bounds, 1))[:, 0], bounds
 
-    def _tabulate(self, X: Any, candidates: Any, function: Callable[[Array, Array], Array]) -> Any:
-        """`function(scores, starts)` on all scores: a matrix, or an array for each example."""
+    def _tabulate(self, X: Any, candidates: Any, finish: Finish) -> Any:
+        """All scores, finished: a matrix, or an array for each example."""
         k, results = len(self.classes_), []
         for chunk in self._chunks(X, candidates=candidates):
-            scores, bounds = self._scores(chunk)
+            scores, bounds = self._scores(chunk, finish)
             if bounds is None:
-                results.append(
-                    function(scores.ravel(), np.arange(len(scores) + 1) * k).reshape(-1, k)
-                )
+                results.append(np.ascontiguousarray(scores))
             else:
-                flat, ends = function(scores, bounds), bounds.tolist()
-                results += [flat[lo:hi] for lo, hi in pairwise(ends)]
-        ragged = candidates is not None or self.candidates is not None
-        return results if ragged else np.concatenate([np.empty((0, k)), *results])
+                results += [scores[lo:hi] for lo, hi in pairwise(bounds.tolist())]
+        if candidates is not None or self.candidates is not None:
+            return results
+        return results[0] if len(results) == 1 else np.concatenate([np.empty((0, k)), *results])
 
     def _predict(self, chunk: Chunk) -> Any:
         scores, bounds = self._scores(chunk)
@@ -108,17 +123,17 @@ class MaxEnt(LogLinear):
     @per_partition
     def predict_log_proba(self, X: Any, *, candidates: Any = None) -> Any:
         """log p(y | x): a row over `classes_` or, with candidates, an array for each example."""
-        return self._tabulate(X, candidates, _log_softmax)
+        return self._tabulate(X, candidates, _log_probabilities)
 
     @per_partition
     def predict_proba(self, X: Any, *, candidates: Any = None) -> Any:
         """p(y | x): a row over `classes_` or, with candidates, an array for each example."""
-        return self._tabulate(X, candidates, lambda *scores: np.exp(_log_softmax(*scores)))
+        return self._tabulate(X, candidates, _probabilities)
 
     @per_partition
     def decision_function(self, X: Any, *, candidates: Any = None) -> Any:
         """w · φ(x, y), laid out as the probabilities are; with two labels, second less first."""
-        scores = self._tabulate(X, candidates, lambda scores, _: scores)
+        scores = self._tabulate(X, candidates, _as_they_are)
         binary = isinstance(scores, np.ndarray) and scores.shape[1] == 2
         return scores[:, 1] - scores[:, 0] if binary else scores
 
@@ -135,12 +150,6 @@ class MaxEnt(LogLinear):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.input_tags.sparse = True
         return tags
-
-
-def _log_softmax(scores: Array, bounds: Array) -> Array:
-    starts, sizes = bounds[:-1], np.diff(bounds)
-    shifted = scores - np.repeat(np.maximum.reduceat(scores, starts), sizes)
-    return shifted - np.repeat(np.log(np.add.reduceat(np.exp(shifted), starts)), sizes)
 
 
 def _one_column(y: Array) -> Array:
