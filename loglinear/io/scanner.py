@@ -63,12 +63,22 @@ def scan(text: str, separator: str, roles: list[int]) -> Scanned | None:
         if b"_" in spelt or not np.isfinite(exact).all():
             return None
         values[np.isinf(values)] = exact
-    cells = str(strings[:s].data, "utf-8", "surrogatepass").split("\0")
-    cells.pop()
+    cells = _cells(str(strings[:s].data, "utf-8", "surrogatepass"), rows * roles.count(STRING))
     if padded:
         cells = list(map(str.strip, cells))
     left = len(encoded[at:].decode(errors="surrogatepass"))
     return Scanned(lines[:rows], cells, values, len(text) - left, int(lines[rows]))
+
+
+def _cells(text: str, count: int) -> list[str]:
+    """Cells that each end with a zero. `index` passes over long ones faster than `split`."""
+    if len(text) < 200 * count:
+        return text.split("\0")[:-1]
+    cells, end = [], -1
+    for _ in range(count):
+        start, end = end + 1, text.index("\0", end + 1)
+        cells.append(text[start:end])
+    return cells
 
 
 @kernel

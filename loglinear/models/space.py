@@ -20,6 +20,7 @@ from loglinear.models.encoding.encoder import Encoded, Encoder
 from loglinear.training.batch import Batch, Problem
 
 LABELS_IN_KEY = (1, 1, 0, 2, 2)  # how many labels a weight is tied to, for each family
+_NO_IDS = np.empty(0, np.uint32)
 _BATCH_COST = 1 << 19  # about the floats touched in scoring; keeps a batch's scores in cache
 
 
@@ -164,19 +165,24 @@ class Space:
 
     def _energy(self, family: int, features: Rows | Array, batch: Batch) -> float:
         """Σ s · ‖φ‖². A site's weight is shared among its joint rows."""
-        is_sparse, sizes = isinstance(features, Rows), np.diff(batch.bounds)
-        with np.errstate(over="ignore"):
-            norms = sparse(features).squared_norms() if is_sparse else np.vecdot(features, features)
-        if norms.max(initial=0) == np.inf:
-            raise ValueError("a feature's values are so large that squares overflow: rescale it")
         if not self.encoder.candidates:
-            rows = self.problem.labels if family == JOINT else 1
-            weights = np.repeat(batch.weights / rows, sizes * rows)
+            shared: Any = self.problem.labels if family == JOINT else 1
+            bounds = batch.bounds * shared
         elif family == JOINT:
-            weights = np.repeat(batch.weights / sizes, sizes)
+            bounds, shared = batch.bounds, np.diff(batch.bounds)
         else:
-            weights = batch.weights
-        return dot(norms.astype(float), weights)
+            bounds, shared = np.arange(len(batch.bounds)), 1
+        if isinstance(features, Rows):
+            examples, largest = (
+                features._replace(indptr=features.indptr[bounds]),
+                np.finfo(float).max,
+            )
+        else:
+            examples = Rows(bounds * features.shape[1], _NO_IDS, features.reshape(-1))
+            largest = np.finfo(features.dtype).max
+        if (norms := examples.squared_norms()).max(initial=0) > largest:
+            raise ValueError("a feature's values are so large that squares overflow: rescale it")
+        return dot(norms, batch.weights / shared)
 
     def _blocks(
         self, family: int, features: Rows | Array, batch: Batch, labels: Array | None, dtype: Any

@@ -77,8 +77,13 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
         # Below rounding error the objective cannot judge a step, but the decrement still can.
         noise = objective.noise(value)
         unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
-        if steps.exact and unseen and not diverging and value * 1e-9 > noise:
-            yield gap.iterate(w, value, loss, raw, decrement)._replace(weights=(w + direction).copy)
+        # Near the end, the next decrement is about c · decrement². A pass over much data is not
+        # worth checking a step that ends 1e-8 from the optimum: 1e-4 of a standard error.
+        left = 9 * max(decrement / max(previous**2, 1e-300), 1 / max(value, 1e-300)) * decrement**2
+        settled = unseen or (left < 1e-8 and objective.examples > 10_000 and not gap.bound)
+        if steps.exact and settled and not diverging and noise < value / 1e9:
+            last = gap.iterate(w, value, loss, raw, min(left, decrement))
+            yield last._replace(weights=(w + direction).copy, objective=value - decrement)
             return
         for _ in range(40):
             trial = w + w.dtype.type(length) * direction

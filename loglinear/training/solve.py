@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.training import dual
+from loglinear.training import dual, hessian
 from loglinear.training.centring import Centring
 from loglinear.training.gap import Iterate
 from loglinear.training.lbfgs import lbfgs
@@ -119,7 +119,7 @@ class Solver:
         zeros = functools.partial(np.zeros, objective.size, objective.dtype)
         last = Iterate(zeros if start is None else start.copy, 1.0, math.inf)
         if start is None and name in ("lbfgs", "newton") and self.name == "auto":
-            last = _from_a_sample(objective, prior) or last
+            last = _from_a_sample(objective, prior, self.threads) or last
         if name == "dual" and self._dual is None:
             self._dual = dual.DualAscent(objective, prior, self.threads, self.seed)
             if start is not None:
@@ -197,21 +197,25 @@ class Solver:
         return itertools.islice(iterates, 100 if self._gives_way(name, prior) else None)
 
 
-def _from_a_sample(objective: Objective, prior: Prior) -> Iterate | None:
+def _from_a_sample(objective: Objective, prior: Prior, threads: int) -> Iterate | None:
     """With far more examples than weights, an eighth of the data gives a start near the optimum."""
     batches = objective.shards.in_memory() or []
     tall = objective.problem.structure.enumerated and objective.examples > 200 * objective.size > 0
     if not tall or len(batches) < 8 or prior.l1:
         return None
-    part = Objective(objective.problem, ThreadShards(batches[4::8], 1), objective.dtype)
-    if not (share := part.weight / objective.weight):
-        return None
-    iterates = lbfgs(
-        part, replace(prior, l2=prior.l2 * share, dtype=part.dtype), np.zeros(part.size, part.dtype)
+    part, ends = (
+        Objective(objective.problem, ThreadShards(some, threads), objective.dtype)
+        for some in (batches[4::8], [batches[0], batches[-1]])
     )
-    steps = list(itertools.islice(iterates, 5))
-    # Data sorted by label, say, makes the sample unlike the whole.
-    alike = steps and objective.loss(steps[-1].weights()) * share < 1.1 * steps[-1].objective
+    if not (share := part.weight / objective.weight) or not ends.weight:
+        return None
+    prior = replace(prior, l2=prior.l2 * share, dtype=part.dtype)
+    method, count = (newton, 3) if hessian.is_cheap(part) else (lbfgs, 5)
+    steps = list(itertools.islice(method(part, prior, np.zeros(part.size, part.dtype)), count))
+    if not steps or steps[-1].diverging:
+        return None
+    # Data sorted by label, say, makes the sample unlike the ends.
+    alike = ends.loss(steps[-1].weights()) / ends.weight < 1.1 * steps[-1].objective / part.weight
     return steps[-1]._replace(gap=math.inf) if alike else None
 
 

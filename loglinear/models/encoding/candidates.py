@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.arrays import Array, offsets, plain
+from loglinear.engine.jit import kernel
 from loglinear.models.encoding.chunks import Chunk
+
+_NUMBERS = set(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
 
 
 def all_candidates(chunk: Chunk) -> tuple[Any, Array]:
@@ -20,15 +23,11 @@ def all_candidates(chunk: Chunk) -> tuple[Any, Array]:
 def chosen(chunk: Chunk) -> Array:
     """The place of each example's y among its candidates."""
     lists, outputs = chunk.candidates, chunk.outputs
-    if isinstance(lists, np.ndarray) and np.shape(outputs) == (len(lists), *lists.shape[2:]):
-        # One component rules out nearly all, so only those left are compared in full.
-        options, wanted = lists.reshape(*lists.shape[:2], -1), np.reshape(outputs, (len(lists), -1))
-        likely = options[:, :, 0].reshape(-1) == wanted[:, 0].repeat(lists.shape[1])
-        examples, found = np.divmod(np.flatnonzero(likely), lists.shape[1])
-        equal = (options[examples, found] == wanted[examples]).all(axis=1)
-        examples, found, places = examples[equal], found[equal], np.full(len(lists), -1)
-        first = np.diff(examples, prepend=-1) > 0
-        places[examples[first]] = found[first]
+    wanted = np.asarray(outputs) if getattr(lists, "dtype", None) in _NUMBERS else np.empty(())
+    if wanted.dtype in _NUMBERS and wanted.ndim and wanted.shape[1:] == lists.shape[2:]:
+        options, wanted = lists.reshape(*lists.shape[:2], -1), wanted.reshape(len(lists), -1)
+        options, wanted = plain(options, options.dtype), plain(wanted, wanted.dtype)
+        _first_equal(options, wanted, places := np.full(len(lists), -1))
     else:
         places = np.array(list(map(position, lists, outputs)))
     if (places < 0).any():
@@ -37,6 +36,18 @@ def chosen(chunk: Chunk) -> Array:
             f"example {chunk.numbers[i]}: y = {outputs[i]!r:.60} is not among its candidates"
         )
     return places
+
+
+@kernel
+def _first_equal(options: Array, wanted: Array, places: Array) -> None:
+    for i in range(len(options)):
+        for n in range(options.shape[1]):
+            j = 0
+            while j < options.shape[2] and options[i, n, j] == wanted[i, j]:
+                j += 1
+            if j == options.shape[2]:
+                places[i] = n
+                break
 
 
 def position(candidates: Any, y: Any) -> int:
