@@ -60,7 +60,8 @@ class Curvature:
         places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
         self.covers = self.places.size == layout.size
-        self.magnitudes = None if self.covers or layout.size <= 300 else _magnitudes(objective)
+        self.floored = not self.covers and layout.size > 300
+        self.magnitudes = _magnitudes(objective) if self.floored or prior.l1 else np.ones(1)
 
     def at(self, w: Array) -> "Preconditioner":
         """The preconditioner at w."""
@@ -81,14 +82,14 @@ class Preconditioner:
         self.curvature, places, l2 = curvature, curvature.places, curvature.prior.l2s
         self.diagonal = total = np.maximum(diagonal, 0) + l2
         if curvature.prior.l1:  # a weight whose few examples are all certain must not shoot off
-            total = total + l2.dtype.type(0.3 * _median(total))
+            total = total + 0.3 * _median(total) * np.minimum(100 * curvature.magnitudes, 1)
         self.inverse = np.divide(1, total, np.zeros_like(l2), where=total > 1e-30)
         # Among many sparse features, common ones are sums of rare ones, so some directions are far
         # flatter than the Hessian's diagonal says. Hence a floor under the inverse: being common
         # makes a weight only so much stiffer than the typical one, though large values still do.
         self.floor = None
-        if curvature.magnitudes is not None and (typical := _median(total)) > 0:
-            floor = l2.dtype.type(1 / (_STIFFEST * typical)) / curvature.magnitudes
+        if curvature.floored and (typical := _median(total)) > 0:
+            floor = l2.dtype.type(1 / (_STIFFEST * typical)) / np.maximum(curvature.magnitudes, 1)
             self.inverse += floor
             self.floor = np.broadcast_to(floor, l2.shape)[places]
         if not len(places):
@@ -125,12 +126,12 @@ def _median(values: Array) -> float:
 
 
 def _magnitudes(objective: Objective) -> Array:
-    """The mean square of each feature's values over that of the typical feature, but at least 1."""
+    """The mean square of each feature's values over that of the typical feature."""
     if not objective.sum(_valued)[0]:
         return np.ones(1, objective.dtype)
     squares, counts = objective.sum(_moments, objective.dtype)
     means = squares / np.maximum(counts, 1)
-    return np.maximum(means / (_median(means) or 1), 1)
+    return means / (_median(means) or 1)
 
 
 def _valued(batches: Iterable[Batch], problem: Problem) -> tuple[bool]:

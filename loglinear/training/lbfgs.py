@@ -65,10 +65,13 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
         if curvature.covers or not gap.dual:
             estimate = extrapolated(values, 1 if curvature.covers and len(values) < 8 else 3)
             if estimate < value / 100:
-                estimate = max(estimate, dot(steepest, precondition(steepest)))
-                if prior.l1 and not gap.dual:  # the dual point is feasible once this is 0
+                left = dot(steepest, precondition(steepest))
+                if prior.l1 and not gap.dual:
+                    # The dual point is feasible once this is 0. Large values make it too harsh a
+                    # test, so it is capped by a generous allowance for the preconditioner's error.
                     violation = float(np.abs(steepest[prior.free :]).max(initial=0)) / prior.l1
-                    estimate = max(estimate, value * violation**2 / 100)
+                    left = max(left, min(value * violation**2 / 100, 1e4 * left))
+                estimate = max(estimate, left)
         yield gap.iterate(w, value, loss, raw, estimate)
 
 
