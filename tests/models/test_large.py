@@ -48,6 +48,12 @@ def eager_workers(monkeypatch):
     monkeypatch.setattr(ingest, "_travels_within", lambda *given: travels(*given[:2], np.inf))
 
 
+def forks():
+    """The live forked children. Other tests may leave joblib's processes running."""
+    kind = multiprocessing.get_context("fork").Process
+    return [child for child in multiprocessing.active_children() if isinstance(child, kind)]
+
+
 def sentences(count=400):
     random = np.random.default_rng(0)
     rows = [random.zipf(1.3, random.integers(1, 20)) % 3000 for _ in range(count)]
@@ -180,7 +186,7 @@ def test_workers_give_the_features_of_a_serial_run(eager_workers, monkeypatch, t
     options = {"features": [ending.at(-1, 0), Word() * ending], "hash_bits": hash_bits, "n_jobs": 2}
     forked = CRF(**options).fit(iter(X), y)
     assert len(list(tmp_path.iterdir())) == 3
-    assert not multiprocessing.active_children()
+    assert not forks()
     monkeypatch.setattr(ingest, "_SECONDS_BEFORE_WORKERS", np.inf)
     assert list(forked.weights_.items()) == list(CRF(**options).fit(iter(X), y).weights_.items())
 
@@ -222,7 +228,7 @@ def test_a_fault_in_a_worker_ends_the_fit_and_the_workers(eager_workers, fault, 
 
     with pytest.raises(error, match=message):
         MaxEnt([faulty], n_jobs=2).fit(iter(range(1000)), [0, 1] * 500)
-    assert not multiprocessing.active_children()
+    assert not forks()
 
 
 @linux
