@@ -20,7 +20,7 @@ TABLES = {
         *(sequences.crf, sequences.crf_dicts, sequences.tagging, sequences.one_sentence),
         *(classifiers.lasso, sequences.crf_lasso),
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
-        *(sweep.untuned, sweep.solvers, sweep.calls, sweep.others),
+        *(sweep.untuned, sweep.untuned_lasso, sweep.solvers, sweep.calls, sweep.others),
     )
 }
 PACKAGES = "numpy numba scipy scikit-learn python-crfsuite sklearn-crfsuite nltk xlogit pandas"

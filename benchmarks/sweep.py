@@ -74,6 +74,14 @@ def untuned():
         yield classifiers.compare(name, problem, (l2, 0.0, True), settings, patience=10.0)
 
 
+def untuned_lasso():
+    """Other data under l1 = 1 against `saga` and liblinear (no bias, which it would penalise)"""
+    for name in ("web pages, raw counts", "four words, 2 labels", *list(problems())[-4:]):
+        problem, settings = problems()[name][0], [["saga", "float32"]]
+        settings = [["liblinear", "float64"]] * (len(set(problem[1])) == 2) + settings
+        yield classifiers.compare(f"{name}, L1", problem, (0.0, 1.0, False), settings, patience=5.0)
+
+
 def solvers():
     """solver="auto" against the quickest of our own solvers"""
     for name, ((X, y, *_), l2) in problems().items():

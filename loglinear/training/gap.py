@@ -51,10 +51,12 @@ def extrapolated(values: list[float], least: int = 3) -> float:
 
 
 class Gap:
-    """Follows a gradient-based solver."""
+    """Follows a gradient-based solver. Unless it `mixes`, a bound uses the newest iterate alone."""
 
-    def __init__(self, objective: Objective, prior: Prior, convex: bool) -> None:
-        self.prior, self.dual = prior, convex and prior.weakest > 0
+    def __init__(
+        self, objective: Objective, prior: Prior, convex: bool, mixes: bool = True
+    ) -> None:
+        self.prior, self.dual, self.mixes = prior, convex and prior.weakest > 0, mixes
         self.bound = self.dual and not prior.free
         self._reach = bias_reach(objective, prior.weakest) if self.dual and prior.free else 0.0
         self._slope: Array | None = None
@@ -78,7 +80,7 @@ class Gap:
         """
         free, l1 = self.prior.free, self.prior.l1
         intercept, l2 = loss - dot(gradient, w), self.prior.l2s[free:]
-        if self._slope is None:
+        if self._slope is None or not self.mixes:
             self._slope, share = gradient.copy(), 1.0
         else:
             rise, bend = _derivatives(self._slope[free:], gradient[free:], l2, l1)

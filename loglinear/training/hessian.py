@@ -10,28 +10,30 @@ from loglinear.engine.jit import kernel
 from loglinear.engine.vectors import item, load, store, zeros4
 from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
+from loglinear.training.prior import Prior
 
 _SMALL = 20_000_000  # multiplications in a Hessian that costs less than a few products with it
 _NARROW = 64  # weights of a choice model, whose Hessian costs about as much as their number
 
 
-def is_cheap(objective: Objective) -> bool:
-    """Whether Newton's method does better with the Hessian than with products."""
+def is_cheap(objective: Objective, prior: Prior) -> bool:
+    """Whether the Hessian itself is quicker than products with it or, under L1, than OWL-QN."""
     problem, size = objective.problem, objective.size
     if not problem.structure.enumerated or objective.dtype != np.float64:
         return False
-    return size <= _NARROW if problem.labels == 1 else _is_small(objective)
+    if problem.labels == 1:
+        return size <= _NARROW
+    return size <= 200 and _cost(objective) < 20 if prior.l1 else _cost(objective) < 1
 
 
-def _is_small(objective: Objective) -> bool:
-    return (
-        objective.examples * objective.problem.labels + objective.size
-    ) * objective.size**2 < _SMALL
+def _cost(objective: Objective) -> float:
+    rows = objective.examples * objective.problem.labels + objective.size
+    return rows * objective.size**2 / _SMALL
 
 
 def derivatives(objective: Objective) -> Callable[[Array], tuple[float, Array, Array]]:
     """A function from w to the loss, its gradient and its Hessian, in one pass."""
-    keep = objective.shards.in_memory() is not None and _is_small(objective)
+    keep = objective.shards.in_memory() is not None and _cost(objective) < 1
     designs: dict[int, Array] | None = {} if keep else None
     return lambda w: objective.sum(_derivatives, w, designs)
 

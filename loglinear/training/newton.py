@@ -8,6 +8,7 @@ from loglinear.engine.arrays import Array, add_scaled, dot
 from loglinear.training import hessian
 from loglinear.training.curvature import Curvature
 from loglinear.training.gap import Gap, Iterate
+from loglinear.training.lasso import lasso_step
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
@@ -32,6 +33,8 @@ class _Exact:
     def step(self, w: Array, gradient: Array, l2: Array, distance: float) -> Array:
         diagonal = (self.hessian.diagonal() + l2) * (1 + 100 * _DAMPING)
         self.hessian.flat[:: len(w) + 1] = np.where(diagonal > 0, diagonal, 1)
+        if (prior := self.curvature.prior).l1:
+            return self.curvature.centre(lasso_step(self.hessian, gradient, w, prior.l1s))
         return self.curvature.centre(np.linalg.solve(self.hessian, -gradient))
 
 
@@ -57,20 +60,25 @@ class _Truncated:
 
 
 def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> Iterator[Iterate]:
-    """Iterates from w, until rounding error stops all progress."""
-    curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex)
-    steps = _Exact(curvature) if hessian.is_cheap(objective) else _Truncated(curvature)
+    """Iterates from w, until rounding error stops all progress. L1 needs a cheap Hessian."""
+    # Under L1 the mix of tangents moves too warily to keep up with Newton's few steps.
+    curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex, not prior.l1)
+    steps = _Exact(curvature) if hessian.is_cheap(objective, prior) else _Truncated(curvature)
     w, wide = curvature.centre(w.copy()), w.dtype == np.float64
     loss, raw = steps.evaluate(w)
     value, gradient = prior.apply(w, loss, raw)
-    decrement, loose = value, prior.free + np.flatnonzero(prior.l2s[prior.free :] == 0)
+    decrement, loose = (
+        value,
+        prior.free + np.flatnonzero((prior.l2s + prior.l1s)[prior.free :] == 0),
+    )
     # The diagonal at w = 0 is the scale of each weight.
     first = curvature.at(0 * w).diagonal if len(loose) and w.any() else steps.diagonal(w)
     # The damping keeps rounding error from being magnified where the Hessian is singular.
     damped = prior.l2s + first * _DAMPING
     while True:
         direction = steps.step(w, gradient, damped, decrement / max(value, 1e-300))
-        previous, decrement = decrement, max(0.0, -dot(gradient, direction) / 2)
+        rise = dot(prior.l1s, np.abs(w + direction) - np.abs(w)) if prior.l1 else 0.0
+        previous, decrement = decrement, max(0.0, -(dot(gradient, direction) + rise) / 2)
         # A long step that gains nothing runs along a ridge with no end.
         stride = np.max(direction[loose] ** 2 * first[loose]) if len(loose) else 0.0
         diverging = bool(stride > max(0.01, 1e3 * decrement))

@@ -137,7 +137,7 @@ class Solver:
                 if last.relative_gap <= tol:
                     return
 
-        if self.polish and prior.l1:
+        if self.polish and prior.l1 and name == "lbfgs":
             tol = min(tol, 1e-13)
         if not (self.polish and name == "newton"):
             yield from run(name, tol)
@@ -152,7 +152,7 @@ class Solver:
         if last.relative_gap > tol and objective.dtype != np.float64:
             objective = objective.widened()
             yield from run(name, tol)
-        if self.polish and not prior.l1 and not last.diverging:
+        if self.polish and not (prior.l1 and name == "lbfgs") and not last.diverging:
             steps = 0
             for _ in run("newton", -1.0):
                 yield "newton", last
@@ -166,12 +166,16 @@ class Solver:
                 "solver='dual' needs a classifier on sparse input features on one machine, with "
                 "pairs='all', a positive l2 and no l1: use solver='auto'"
             )
-        if self.name == "newton" and prior.l1:
-            raise ValueError("solver='newton' cannot take an L1 prior (l1 > 0): use solver='auto'")
+        small = prior.l1 and hessian.is_cheap(self.objective, prior)
+        if self.name == "newton" and prior.l1 and not small:
+            raise ValueError(
+                "solver='newton' takes an L1 prior (l1 > 0) only in a small classifier: "
+                "use solver='auto'"
+            )
         if self.name != "auto":
             return self.name
         if prior.l1 or not self.objective.problem.structure.enumerated:
-            return "lbfgs"
+            return "newton" if small else "lbfgs"
         if self.polish or not prior.weakest:
             return "newton"
         # With few attributes the preconditioner is nearly the Hessian itself.
@@ -191,7 +195,7 @@ class Solver:
         prior, w = replace(prior, dtype=objective.dtype), last.weights().astype(objective.dtype)
         if name in ("iis", "gis"):
             return iterative_scaling(objective, prior, w, improved=name == "iis")
-        if prior.l1:
+        if prior.l1 and name == "lbfgs":
             return working_set(objective, prior, w, self.convex, tol)
         iterates = (newton if name == "newton" else lbfgs)(objective, prior, w, self.convex)
         return itertools.islice(iterates, 100 if self._gives_way(name, prior) else None)
@@ -210,7 +214,7 @@ def _from_a_sample(objective: Objective, prior: Prior, threads: int) -> Iterate 
     if not (share := part.weight / objective.weight) or not ends.weight:
         return None
     prior = replace(prior, l2=prior.l2 * share, dtype=part.dtype)
-    method, count = (newton, 3) if hessian.is_cheap(part) else (lbfgs, 5)
+    method, count = (newton, 3) if hessian.is_cheap(part, prior) else (lbfgs, 5)
     steps = list(itertools.islice(method(part, prior, np.zeros(part.size, part.dtype)), count))
     if not steps or steps[-1].diverging:
         return None

@@ -126,6 +126,22 @@ def test_l1_reaches_the_optimum_with_exact_zeros(problem, l2, bias):
     assert (model.coef_ == 0).mean() > 0.9
 
 
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize(("l1", "l2"), [(0.01, 0.0), (1.0, 0.0), (1.0, 0.1)])
+def test_newton_meets_the_l1_conditions_on_correlated_unscaled_columns(l1, l2, bias):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 8)) + 10 * random.normal(size=(400, 1))
+    y = (X @ random.normal(size=(8, 3)) / 3 + random.gumbel(size=(400, 3))).argmax(axis=1)
+    X = np.c_[X * np.logspace(-2, 3, 8), X[:, 0], X[:, 0], np.zeros(400)]
+    model = MaxEnt(l1=l1, l2=l2, bias=bias).fit(X, y)
+    assert (model.result_.solver, model.result_.converged) == ("newton", True)
+    assert model.result_.iterations < 25
+    W = model.coef_
+    slope = (model.predict_proba(X) - np.eye(3)[y]).T @ X + l2 * W
+    assert_allclose(slope[W != 0], -l1 * np.sign(W[W != 0]), atol=1e-6)
+    assert np.abs(slope[W == 0]).max() <= l1 + 1e-6
+
+
 @pytest.mark.parametrize(("l1", "l2"), [(0.0, 1.0), (0.1, 0.2), (0.3, 0.0)])
 def test_the_chain_stops_within_tol(sentences, l1, l2):
     loose, tight = (
