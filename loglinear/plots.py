@@ -58,7 +58,7 @@ def top_weights(model: LogLinear, top: int = 10) -> "Figure":
     """Bars for the `top` features of each label, and for the joint weights."""
     by_label = inspection.strongest_by_label(model._model, top)
     kept = sorted(by_label, key=lambda label: -by_label[label][0][1])[:_MOST_PANELS]
-    panels = [(shown(label, 30), rows) for label, rows in by_label.items() if label in kept]
+    panels = [(shown(label, 24), rows) for label, rows in by_label.items() if label in kept]
     if joint := inspection.strongest(model._model, JOINT, top):
         panels.append(("joint weights", joint))
     if not panels:
@@ -76,7 +76,7 @@ def top_weights(model: LogLinear, top: int = 10) -> "Figure":
         axes.barh(range(len(weights)), weights, color=[_BLUE if w > 0 else _RED for w in weights])
         axes.set_yticks(range(len(weights)), [shown(key[0], 26) for key, _ in ranking], **_LITERAL)
         axes.set_ylim(bars - 0.4, -0.6)
-        axes.set_title(title, fontsize=10, fontweight="bold", loc="left", **_LITERAL)
+        axes.set_title(title, fontsize=9, fontweight="bold", loc="left", **_LITERAL)
         axes.tick_params(labelsize=8, left=False)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("weight", fontsize=10)

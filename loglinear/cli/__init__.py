@@ -31,9 +31,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if sys.flags.dev_mode:
             raise
-        console.say(f"loglinear: error: {_cause(error)}")
-        return 1
-    return 0
+        cause = _cause(error)
+    else:
+        return 0
+    console.say(f"loglinear: error: {cause}")  # the error is gone, so progress bars have closed
+    return 1
 
 
 def _cause(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """`--plot FILE`."""
 
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -26,4 +27,8 @@ def draw(path: str | None, figure: str, *data: Any) -> None:
     if path is not None:
         from loglinear import plots
 
-        getattr(plots, figure)(*data).savefig(path)
+        with warnings.catch_warnings(record=True) as caught:  # one comes for each missing glyph
+            getattr(plots, figure)(*data).savefig(path)
+        for first in caught[:1]:
+            remedy = " Set font.family in a file matplotlibrc." * ("Glyph" in str(first.message))
+            warnings.warn(f"{first.message}{remedy}", stacklevel=1)

@@ -1,5 +1,6 @@
 """`loglinear predict`."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from textwrap import indent
@@ -21,14 +22,26 @@ def run(args: Namespace) -> None:
     labels = model.classes_.tolist()
     # Escaped even in a pipe, so that no label can break its line or column.
     shown = {label: printable(str(label)) for label in labels}
-    for piece in feed.pieces(sources, schema, labels, labelled=False):
+    for number, piece in enumerate(feed.pieces(sources, schema, labels, labelled=False)):
         if schema.is_sequence:
+            if not number and sources[0].format == "conll":
+                _warn_of_strange_gold(piece, shown.values())
             answers = _tagged(model, piece, shown, args)
         else:
             answers = _classified(model, piece, schema, shown, args)
         if args.explain:
             answers = map(str.__add__, answers, _explanations(model, piece, schema))
         console.write("".join(answers))
+
+
+def _warn_of_strange_gold(piece: feed.Piece, labels: Iterable[str]) -> None:
+    gold = [tag for tags in piece.y for tag in tags or ()]
+    if gold and set(labels).isdisjoint(gold):
+        warnings.warn(
+            f"the column with {gold[0]!r} is read as gold labels, but has none of the model's; "
+            "if it holds words, put each token on its own line",
+            stacklevel=1,
+        )
 
 
 def _classified(

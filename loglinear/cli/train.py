@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 import loglinear
 from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
 from loglinear.cli.arguments import configure
@@ -32,11 +34,7 @@ def run(args: Namespace) -> None:
     _save(model, args.output, schema)
     _warn_of_twins(model.classes_.tolist())
     if args.verbose:
-        result, seconds = model.result_, time.perf_counter() - start
-        console.say(f"{result.iterations:,} iterations; {result.stop}")
-        console.say(
-            f"saved {args.output}, with {len(model.weights_):,} weights, in {seconds:.1f} s"
-        )
+        _report(model, args.output, time.perf_counter() - start)
     if test:
         found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
         console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
@@ -95,6 +93,14 @@ def _fit(
     if unsized:
         data, schema = feed.at_one_width(data, schema)
     return fit(*feed.streams(data, schema), schema)
+
+
+def _report(model: Any, path: str, seconds: float) -> None:
+    if model.l2 == "auto":
+        console.say(f"chose l2 = {model.l2_:.6g}")
+    console.say(f"{model.result_.iterations:,} iterations; {model.result_.stop}")
+    count = np.count_nonzero(model._model.weights) if model.l1 else len(model.weights_)
+    console.say(f"saved {path}, with {count:,} weights, in {seconds:.1f} s")
 
 
 def _warn_of_twins(labels: list[Any]) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -49,7 +50,8 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
             if str in kinds:
                 keys = [f"{k}:{v}" if type(v) is str else k for k, v in yielded]
                 given = [] if kinds == {str} else [1 if type(v) is str else v for v in given]
-            return finite(Outputs(keys, sizes, np.array(given, float)), fail)
+            with suppress(OverflowError):  # the loop below names the example
+                return finite(Outputs(keys, sizes, np.array(given, float)), fail)
     names: list[str] = []
     values: list[float] = []
     for call, (lo, hi) in enumerate(pairwise(ends)):
@@ -80,7 +82,10 @@ def of_dicts(dicts: list[dict[Any, Any]]) -> tuple[Names, Array, Array] | None:
         if str in kinds:
             texts = np.fromiter(map(type, values), object, len(keys)) == np.array(str)
         cells = np.fromiter(values, object, len(keys))
-        numbers[~texts], cells[~texts] = cells[~texts], ""
+        try:
+            numbers[~texts], cells[~texts] = cells[~texts], ""
+        except OverflowError:
+            return None
         values = cells.tolist()
     if not np.isfinite(numbers).all():
         return None

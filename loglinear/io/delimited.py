@@ -50,6 +50,10 @@ class Delimited:
         start = self._first_row
         return self._text[start : self._text.index("\n", start)]
 
+    def has_one_row(self) -> bool:
+        """Whether nothing follows the row that the header was read from."""
+        return not self._text[self._at :].strip() and not self._extend()
+
     def name_columns(self, names: Sequence[str]) -> None:
         """Read the file as tab-separated, with its first row as data."""
         self._at, self._line, self.separator = self._first_row, self.line, "\t"

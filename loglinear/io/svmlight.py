@@ -14,7 +14,7 @@ from loglinear.io.source import Source
 
 MAX_INDEX = 2**31 - 2
 
-_PAIR = np.dtype([("index", np.int64), ("value", np.float64)])
+_PAIR = np.dtype([("index", float), ("value", float)])  # as an integer, 2.5 could read as 2
 _INTEGER = re.compile(r"\+?(-?\d+)(\.0*)?")
 
 
@@ -49,7 +49,9 @@ def _parse(pairs: list[str]) -> NDArray[Any] | None:
         table = np.loadtxt(pairs, _PAIR, comments=None, delimiter=":", ndmin=1)
     except ValueError:
         return None
-    valid = (table["index"] >= 0) & (table["index"] <= MAX_INDEX) & np.isfinite(table["value"])
+    valid = (table["index"].clip(0, MAX_INDEX).round() == table["index"]) & np.isfinite(
+        table["value"]
+    )
     return table if valid.all() else None
 
 
@@ -75,7 +77,9 @@ def _matrix(
             line_of(table["index"].argmax()),
             f"index {width - 1} is past the model's {schema.width} columns, which count from 0",
         )
-    x = csr_matrix((table["value"].copy(), table["index"], ends), shape=(len(lines), width))
+    x = csr_matrix(
+        (table["value"].copy(), table["index"].astype(int), ends), shape=(len(lines), width)
+    )
     x.sum_duplicates()
     if x.nnz < len(pairs):
         row = np.flatnonzero(x.indptr != ends)[0] - 1

@@ -57,6 +57,8 @@ def read_table(source: Source, schema: Schema, labelled: bool) -> Iterator[Batch
             for name in schema.categories:
                 columns[spelling[name]] = cells.categories(columns[spelling[name]])
             y: list[Any] = cells.categories(columns[label]) if label else [""] * len(lines)
+            if label and labelled and isinstance(table, Delimited):
+                _refuse_header(source, label, lines, columns)
             if not all(y):
                 if labelled:
                     cause = f"the label in {quoted(label or '')} is missing"
@@ -92,7 +94,7 @@ def _name_bare_columns(table: Delimited, schema: Schema) -> None:
     # A lone word could be the name of a column that we do not know.
     last = line.rpartition("\t")[2]
     is_data = " " in last or not last.isascii() or (schema.format == "tsv" and not schema.text)
-    if is_data and lacks_header(table, [label, *text]):
+    if lacks_header(table, [label, *text]) and (is_data or table.has_one_row()):
         table.name_columns([label, *text] if "\t" in line else text)
 
 
@@ -110,7 +112,8 @@ def _feature_columns(table: Table, schema: Schema, label: str | None) -> dict[st
         wanted = schema.text or TEXT_NAMES
         fix = "name the column of text with --text"
         if table.source.assumed:
-            fix += f", or pass --format tsv for a text on each line below {quoted(wanted[0])}"
+            fix += f"; for a text on each line, add a first line {quoted(wanted[0])}"
+            fix += " and pass --format tsv"
         return {"text": column(table, wanted, fix)}
     if schema.kind == "matrix":
         names = [name for name in table.header.names if name != label]
@@ -127,6 +130,17 @@ def _feature_columns(table: Table, schema: Schema, label: str | None) -> dict[st
     if isinstance(table, Delimited):
         fix += ", so add it, or remove any title above the header"
     return {name: column(table, [name], fix) for name in schema.features}
+
+
+def _refuse_header(
+    source: Source, label: str, lines: Sequence[int], columns: dict[str, Any]
+) -> None:
+    """Files joined end to end repeat their header, which would become a class."""
+    if {label, f"\ufeff{label}"}.isdisjoint(columns[label]):
+        return
+    for line, *row in zip(lines, *columns.values(), strict=True):
+        if [str(cell).lstrip("\ufeff") for cell in row] == list(columns):
+            raise source.error(line, "this row repeats the header; remove it")
 
 
 def _shaped(rows: Rows, schema: Schema) -> Any:

@@ -154,12 +154,14 @@ class DualAscent:
         # A free bias constrains the dual. A proximal term, moved to each new bias, meets that.
         reach = bias_reach(self.objective, self.l2) if prior.free else 0.0
         chances, (gaps, need) = self.live.astype(float), np.zeros((2, len(self.live)))
+        at_zero = self.objective.weight * np.log(self.grid.columns)
         while True:
             for pool in self._pools():
                 self._visit(pool, chances[pool.examples], _BIAS_SHARE * reach)
             loss = sum(self._measure(pool, gaps) for pool in self._pools())
             value = loss + self.l2 * dot(flat := self.table.reshape(-1), flat) / 2
             gap = max(0.0, gaps.sum()) + reach * dot(self.residual, self.residual) / 2
+            gap = max(gap, value - at_zero)  # a bias that has run away fools the estimate
             yield Iterate(functools.partial(self._weights, prior.free), value, gap, not prior.free)
             # Need fades slowly: of two examples that contradict each other, only the one that
             # was not visited last shows a gap, yet they progress only if visited in turn.

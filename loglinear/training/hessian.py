@@ -100,17 +100,19 @@ def _deviations(
             chosen += (site * labels + item(gold, site)) * (item(gold, site) >= 0)
         for strip in range(0, size, 4):
             j, slope = min(strip, size - 4), zero  # the last strip may overlap the one before
+            # Measured from the chosen row, a column that is the same in all rows is exactly 0.
+            origin = load(design, chosen * size + j, zero)
             for site in range(first, last):
                 for k in range(labels):
                     residual = item(residuals, site * residuals.shape[1] + k)
-                    slope += load(design, (site * labels + k) * size + j, zero) * residual
+                    slope += (
+                        load(design, (site * labels + k) * size + j, zero) - origin
+                    ) * residual
             store(gradients, i * size + j, slope)
-            mean = load(design, chosen * size + j, zero) + slope * (1 / max(weights[i], 1e-300))
+            mean = origin + slope * (1 / max(weights[i], 1e-300))
             for site in range(first, last):
                 for k in range(labels):
-                    row, residual = (
-                        site * labels + k,
-                        item(residuals, site * residuals.shape[1] + k),
-                    )
+                    row = site * labels + k
+                    residual = item(residuals, site * residuals.shape[1] + k)
                     root = np.sqrt(max(residual + weights[i] * (row == chosen), 0.0))
                     store(out, row * size + j, (load(design, row * size + j, zero) - mean) * root)

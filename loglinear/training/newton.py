@@ -86,9 +86,10 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
         noise = objective.noise(value)
         unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
         # Near the end, the next decrement is about c · decrement². A pass over much data is not
-        # worth checking a step that ends 1e-8 from the optimum: 1e-4 of a standard error.
+        # worth checking a step that ends within 1e-13 of the optimum.
         left = 9 * max(decrement / max(previous**2, 1e-300), 1 / max(value, 1e-300)) * decrement**2
-        settled = unseen or (left < 1e-8 and objective.examples > 10_000 and not gap.bound)
+        quick = decrement < previous / 30 and left < 1e-13 * value
+        settled = unseen or (quick and objective.examples > 10_000 and not gap.bound)
         if steps.exact and settled and not diverging and noise < value / 1e9:
             last = gap.iterate(w, value, loss, raw, min(left, decrement))
             yield last._replace(weights=(w + direction).copy, objective=value - decrement)
@@ -97,7 +98,7 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
             trial = w + w.dtype.type(length) * direction
             loss, raw = steps.evaluate(trial)
             new_value, new_gradient = prior.apply(trial, loss, raw)
-            if new_value <= value + (100 * noise if unseen else -2e-4 * length * decrement):
+            if new_value < value + (100 * noise if unseen else -2e-4 * length * decrement):
                 break
             length /= 3
         else:

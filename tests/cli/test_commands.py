@@ -187,7 +187,7 @@ def test_a_text_model_takes_a_text_on_each_line(cli, trained_on):
 @pytest.mark.parametrize("header", ["id,what they said", "remark"])
 def test_an_unknown_header_is_not_taken_for_a_text(cli, header):
     cli("train train.csv -o m")
-    Path("new.txt").write_text(f"{header}\n")
+    Path("new.txt").write_text(f"{header}\nso good\n")
     assert "--text" in cli("predict m new.txt", status=1)
 
 
@@ -244,3 +244,28 @@ def test_labels_that_look_like_one_get_a_warning(cli, capsys, label, warns):
     Path("d.csv").write_text(f"text,label\na good film,up\na fine film,{label}\n")
     assert main(["train", "d.csv", "-o", "m", "-q"]) == 0
     assert ("are two labels" in capsys.readouterr().err) == warns
+
+
+def test_one_word_on_standard_input_is_a_text(cli, monkeypatch):
+    cli("train train.csv -o m")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"dull\n")))
+    assert cli("predict m -") == f"{load('m').predict(['dull'])[0]}\n"
+
+
+def test_words_in_place_of_gold_labels_get_a_warning(cli, capsys):
+    cli("train tags.conll -o m")
+    Path("lines.conll").write_text("the D cat\n")
+    for file, warns in (("lines.conll", True), ("tags.conll", False)):
+        assert main(["predict", "m", file]) == 0
+        assert ("each token on its own line" in capsys.readouterr().err) == warns
+
+
+def test_train_reports_the_chosen_prior_and_the_weights_that_it_saved(cli, capsys):
+    assert main(["train", "train.csv", "-o", "m", "--l2", "auto", "--l1", "0.3"]) == 0
+    report, model = capsys.readouterr().err, load("m")
+    assert f"l2 = {model.l2_:.6g}" in report and f"with {len(model.weights_)} weights" in report
+
+
+def test_an_error_starts_its_own_line_after_the_progress(cli):
+    Path("late.csv").write_text("label,text\n" + "a,so good\nb,so bad\n" * 200_000 + ",none\n")
+    assert "\nloglinear: error: " in cli("train late.csv -o m", status=1)

@@ -221,3 +221,10 @@ def test_rows_of_candidates_join_into_choices(read):
 def test_broken_choices_are_reported(read, row, message):
     with pytest.raises(DataError, match=message):
         read("a.csv", CHOICES + row, group="who", label="choice")
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_repeated_header_is_not_a_class(read, mark):
+    with pytest.raises(DataError, match="line 4: this row repeats the header"):
+        read("a.csv", CLEAN + mark + CLEAN)
+    assert read("a.csv", CLEAN + "label,a sticker\n") == [*ROWS, ("a sticker", "label")]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from loglinear import CRF, MaxEnt, Parts, load
 from loglinear.features import Suffix, Transitions, Word, Words, joint_template
@@ -162,6 +163,16 @@ def test_a_prior_function_gets_each_features_count():
 def test_the_default_prior_follows_the_features_scale():
     X = np.array([[0.3, 0.4], [0.5, 0]])
     assert [MaxEnt().fit(scale * X, [0, 1]).l2_ for scale in (1, 100)] == [0.025, 1]
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_a_few_large_columns_do_not_set_the_default_prior(form):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(40, 300)), [0, 1] * 20
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    extra = random.random((40, 2)) * [100, 1e9]
+    assert MaxEnt().fit(form(np.c_[X, extra]), y).l2_ == pytest.approx(0.1)
+    assert MaxEnt().fit(form(np.c_[100 * X, extra]), y).l2_ == 1
 
 
 def test_auto_prior_is_chosen_on_held_out_data_then_fitted_on_all(kind):

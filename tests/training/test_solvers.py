@@ -234,3 +234,34 @@ def test_a_chain_on_unscaled_dense_columns_converges_quickly():
 def test_a_model_of_named_features_refuses_a_matrix():
     with pytest.raises(TypeError, match="X is a matrix"):
         MaxEnt().fit([{"a": 1}, {"b": 1}], [0, 1]).predict(np.eye(2))
+
+
+def test_a_column_that_no_choice_depends_on_keeps_a_weight_of_zero():
+    random = np.random.default_rng(0)
+    options = random.normal(size=(50, 3, 3))
+    options[:, :, 2] = options[:, :1, 2]
+    chosen = (options.sum(axis=2) + random.gumbel(size=(50, 3))).argmax(axis=1)
+    without, given = (
+        list(MaxEnt(l2=0).fit(range(50), A[range(50), chosen], candidates=A).weights_.values())
+        for A in (options[:, :, :2], options)
+    )
+    assert_allclose(given, [*without, 0], atol=1e-9)
+
+
+def test_without_a_prior_the_scale_of_the_sample_weights_changes_nothing():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 3))
+    y = 5 * X[:, 0] + random.logistic(size=len(X)) > 0
+    plain, light = (MaxEnt(l2=0, tol=1e-10).fit(X, y, np.full(len(y), s)) for s in (1, 1e-12))
+    assert light.result_.converged
+    assert_allclose(light.coef_, plain.coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("spread", [1e6, 1e7, 1e8])
+def test_a_timestamp_beside_sparse_features_does_no_harm(spread):
+    random = np.random.default_rng(0)
+    y = np.arange(2000) // 100
+    words = np.eye(400)[20 * y + random.integers(20, size=len(y))]
+    X = csr_array(np.c_[words, 1.7e9 + spread * random.random(len(y))])
+    model = MaxEnt().fit(X, y)
+    assert model.result_.objective < MaxEnt().fit(csr_array(words), y).result_.objective * 1.0001

@@ -1,22 +1,54 @@
 """From the `l2` parameter to a strength for each weight."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.features.extractor import BIAS
+from loglinear.engine.blocks import DenseBlock, SparseBlock
+from loglinear.features.extractor import BIAS, INPUT, JOINT
 from loglinear.models.settings import is_amount
 from loglinear.models.space import Space
+from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 
 
-def default_l2(objective: Objective) -> float:
+def default_l2(objective: Objective, space: Space) -> float:
     """min(1, mean ‖φ‖² / 10): a prior in proportion to the features' scale."""
-    return min(1.0, float(f"{objective.mean_square / 10:.6g}")) or 1.0
+    scale, grids = objective.mean_square, objective.problem.layout.grids
+    plain = space.problem.structure.enumerated and not space.encoder.candidates
+    mixed = not all(source.reweighs for source in space.encoder.sources)
+    if plain and mixed and grids[INPUT].whole and not grids[JOINT].size:
+        scale = _without_outliers(objective) or scale
+    return min(1.0, float(f"{scale / 10:.6g}")) or 1.0
+
+
+def _without_outliers(objective: Objective) -> float | None:
+    """Mean ‖φ‖² but for the few features that dwarf the rest, as a length does beside tf-idf."""
+    if not (few := objective.problem.layout.grids[INPUT].attributes // 100):
+        return None
+    squares = np.sort(objective.sum(_squares)[0])
+    rest = squares.cumsum()[-few - 1 : -1]  # the sum of all below each of the largest
+    rest = rest[(squares[-few:] > rest / 10) & (rest > 0)]
+    return rest[0] / objective.weight if len(rest) else None
+
+
+def _squares(batches: Iterable[Batch], problem: Problem) -> tuple[Array]:
+    """Σ s · x² for each input feature of a classifier."""
+    sums = np.zeros(problem.layout.grids[INPUT].attributes)
+    for batch in batches:
+        for block in (block for block in batch.blocks if block.operand == INPUT + 1):
+            if isinstance(block, SparseBlock):
+                rows = block.rows
+                np.add.at(
+                    sums, rows.ids, batch.weights.repeat(rows.sizes) * rows.full_values() ** 2
+                )
+            elif isinstance(block, DenseBlock):
+                sums += batch.weights @ block.matrix**2
+    return (sums,)
 
 
 def template_of(name: str) -> str:

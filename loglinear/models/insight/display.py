@@ -7,6 +7,7 @@ from loglinear.models.weights import Key
 def shown(value: object, longest: int = 60) -> str:
     """A user's name or label on one line. A long one loses its middle: ends tell names apart."""
     text = printable(str(value))
+    text = text[:-1] + "␣" if text.endswith(" ") else text
     half = longest // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
 

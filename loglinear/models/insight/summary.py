@@ -138,7 +138,7 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
             "the fit's l2 was a function, which is not saved: set the model's l2 to it"
         )
     if isinstance(l2, Mapping) or callable(l2):
-        l2 = strengths(l2, default_l2(objective), space)
+        l2 = strengths(l2, default_l2(objective, space), space)
     return Prior(l2, 0.0, free_weights(space), objective.size)
 
 
