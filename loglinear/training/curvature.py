@@ -22,6 +22,7 @@ from loglinear.training.prior import Prior
 _SPARSE_HEAD, _DENSE_HEAD, _HEAD_LABELS = 128, 1024, 256
 _SAMPLES_PER_ATTRIBUTE = 16
 _STIFFEST = 15
+_OUTLYING, _HUGE = 30, 1e8  # of squared values
 
 
 class Curvature:
@@ -60,6 +61,7 @@ class Curvature:
         places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
         self.covers = self.places.size == layout.size
+        self.usual = objective.sum(_usual, self.head)[0] / sites if self.covers and self.head else 0
         self.floored = not self.covers and layout.size > 300
         self.magnitudes = _magnitudes(objective) if self.floored or prior.l1 else np.ones(1)
 
@@ -76,7 +78,10 @@ class Curvature:
 
 
 class Preconditioner:
-    """Call it to apply the approximate inverse of the Hessian."""
+    """Call it to apply the approximate inverse of the Hessian.
+
+    If it is `faithful`, it is near enough to the Hessian to say how much is left to gain.
+    """
 
     def __init__(self, curvature: Curvature, diagonal: Array, gram: Array, labels: Array) -> None:
         self.curvature, places, l2 = curvature, curvature.places, curvature.prior.l2s
@@ -87,7 +92,7 @@ class Preconditioner:
         # Among many sparse features, common ones are sums of rare ones, so some directions are far
         # flatter than the Hessian's diagonal says. Hence a floor under the inverse: being common
         # makes a weight only so much stiffer than the typical one, though large values still do.
-        self.floor = None
+        self.floor, self.faithful = None, curvature.covers
         if curvature.floored and (typical := _median(total)) > 0:
             floor = l2.dtype.type(1 / (_STIFFEST * typical)) / np.maximum(curvature.magnitudes, 1)
             self.inverse += floor
@@ -96,6 +101,10 @@ class Preconditioner:
             return
         # A sample of rows can miss a rare column altogether.
         exact = diagonal[places].sum(axis=1, dtype=float)
+        if self.faithful:
+            # An outlier that supplies a column's curvature makes a plateau, not a minimum.
+            outlying = exact > _OUTLYING * labels.trace() * curvature.usual
+            self.faithful = not (outlying | (curvature.usual > _HUGE)).any()
         gram[np.diag_indices_from(gram)] += np.where(gram.diagonal() < exact / 4, exact, 0)
         # Find a basis in which G + L is the identity and the prior L is diagonal.
         strength = l2[places[:, 0]].astype(float)
@@ -168,6 +177,16 @@ def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -
                 counts[block.operand - 1] += batch.bounds[-1]
                 dense = 1
     return sites, dense, *counts.values()
+
+
+def _usual(batches: Iterable[Batch], problem: Problem, head: dict[int, Array]) -> tuple[Array]:
+    """Summed over the sites: the x² that a tenth of their batch exceeds, or 1 if that is 0."""
+    total = np.zeros(sum(map(len, head.values())))
+    for batch in batches:
+        if sites := int(batch.bounds[-1]):
+            squares = np.sort(_head_columns(batch, head, np.arange(32) * sites // 32) ** 2, 0)[-4]
+            total += sites * np.where(squares > 0, squares, 1)
+    return (total,)
 
 
 def _statistics(

@@ -62,8 +62,8 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
         steepest, estimate = _steepest(prior, base, gradient), np.inf
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
-        if curvature.covers or not gap.dual:
-            estimate = extrapolated(values, 1 if curvature.covers and len(values) < 8 else 3)
+        if precondition.faithful or not gap.dual:
+            estimate = extrapolated(values, 1 if precondition.faithful and len(values) < 8 else 3)
             if estimate < value / 100:
                 left = dot(steepest, precondition(steepest))
                 if prior.l1 and not gap.dual:

@@ -18,7 +18,7 @@ _FORCING, _DAMPING = 0.3, 1e-13
 class _Exact:
     """Steps by solving with the Hessian, which comes with each gradient."""
 
-    exact = covers = True
+    exact = faithful = True
 
     def __init__(self, curvature: Curvature) -> None:
         self.curvature, self.derivatives = curvature, hessian.derivatives(curvature.objective)
@@ -44,12 +44,13 @@ class _Truncated:
     exact = False
 
     def __init__(self, curvature: Curvature) -> None:
-        self.curvature, self.covers = curvature, curvature.covers
+        self.curvature, self.faithful = curvature, False
         self.evaluate, self.at = curvature.objective.evaluate, np.empty(0)
 
     def diagonal(self, w: Array) -> Array:
         if self.at is not w:
             self.precondition, self.at = self.curvature.at(w), w
+            self.faithful = self.precondition.faithful
         return self.precondition.diagonal
 
     def step(self, w: Array, gradient: Array, l2: Array, distance: float) -> Array:
@@ -92,6 +93,8 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
         settled = unseen or (quick and objective.examples > 10_000 and not gap.bound)
         if steps.exact and settled and not diverging and noise < value / 1e9:
             last = gap.iterate(w, value, loss, raw, min(left, decrement))
+            if last.relative_gap > 1e-9:  # large values magnify the rounding error in a bound
+                last = last._replace(gap=decrement, bound=False)
             yield last._replace(weights=(w + direction).copy, objective=value - decrement)
             return
         for _ in range(40):
@@ -107,8 +110,8 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
             return
         w, value, gradient = trial, new_value, new_gradient
         # An inexact solve understates the gap, by little only if the preconditioner is good.
-        estimate = 3 * decrement if steps.covers else 3 * max(decrement, previous)
-        trusted = length == 1 and (steps.covers or not gap.dual)
+        estimate = 3 * decrement if steps.faithful else 3 * max(decrement, previous)
+        trusted = length == 1 and (steps.faithful or not gap.dual)
         iterate = gap.iterate(w, value, loss, raw, estimate if trusted else np.inf)
         if wide and value <= noise:
             iterate = iterate._replace(gap=0.0, bound=False)

@@ -265,3 +265,13 @@ def test_a_timestamp_beside_sparse_features_does_no_harm(spread):
     X = csr_array(np.c_[words, 1.7e9 + spread * random.random(len(y))])
     model = MaxEnt().fit(X, y)
     assert model.result_.objective < MaxEnt().fit(csr_array(words), y).result_.objective * 1.0001
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "newton"])
+def test_one_huge_value_does_not_end_the_fit_on_a_plateau(solver):
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=2000)
+    X = np.c_[random.normal(size=(2000, 150)), y + random.normal(size=2000)]
+    clean = MaxEnt().fit(X, y).result_.objective
+    X[y.argmax(), -1] = 999_999  # on the right side, so the optimum can only fall
+    assert MaxEnt(solver=solver).fit(X, y).result_.objective < clean * 1.0001
