@@ -94,6 +94,7 @@ def solvers():
                 options = {"solver": solver, "callback": lambda _: time.perf_counter() > end}
                 return classifiers.our_model(l2, 0.0, True, **options).fit(X, y).result_
 
+            fit()  # compiles any kernels that it needs
             seconds, result = timed(fit, 3, 2)
             runs.append(Run(seconds, result.objective, setting=solver, short=not result.converged))
         yield name, runs[0], min(runs[1:], key=lambda run: (run.short, run.seconds))
@@ -135,6 +136,7 @@ def calls():
             solver, C = ("lbfgs", 2 / l2) if labels is sites else ("sag", 1 / l2)
             peer = LogisticRegression(C=C, solver=solver, max_iter=10)
             models = MaxEnt(templates, l2=l2), make_pipeline(transformer, peer)
+            models[0].fit(X, y).predict_proba(X)  # compiles any kernels that it needs
             for method, given in (("fit", (X, y)), ("predict_proba", (X,))):
                 works = (functools.partial(getattr(model, method), *given) for model in models)
                 yield f"{kind}, {size:,}, {method}", *(Run(timed(w, 3, 1)[0]) for w in works)

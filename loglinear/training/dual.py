@@ -17,7 +17,7 @@ from loglinear.engine.blocks import SparseBlock
 from loglinear.engine.rows import Rows, join, stack
 from loglinear.engine.threads import run_groups
 from loglinear.engine.vectors import LANES
-from loglinear.training import dual_kernels
+from loglinear.training import dual_binary, dual_kernels
 from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Iterate, bias_reach
 from loglinear.training.objective import Objective
@@ -87,7 +87,11 @@ class DualAscent:
         if self.shards.in_memory() is not None:
             self.whole = self._pool(np.arange(len(sizes)))._replace(examples=slice(None))
 
-        self.table, self.l2 = self.grid.blank(dtype), 0.0
+        self.binary, self.l2 = self.grid.columns == 2, 0.0
+        self.steps: Any = dual_binary if self.binary else dual_kernels
+        self.table = (
+            np.zeros(self.grid.attributes, dtype) if self.binary else self.grid.blank(dtype)
+        )
         self.lanes = (0,) * min(self.grid.width, LANES)
         self.bias = np.full(self.grid.width, -1e30, dtype)  # no probability for padding
         self.bias[: self.grid.columns] = 0
@@ -135,16 +139,19 @@ class DualAscent:
         value, slope = prior.apply(w, loss, gradient)
         if dot(slope, slope) / (2 * prior.weakest) > value:
             return
-        self.table, self.bias[:free] = self.grid.spread(w[free:]) / self.shrink, w[:free]
+        self.table, self.bias[:free] = self._spread(w[free:], 1 / self.shrink), w[:free]
         for pool in self._pools():
             logs = self.logs[pool.examples]
-            dual_kernels.believe(
-                *pool.rows, self.table, self.bias, self.lanes, logs, self._scratch()
-            )
+            self.steps.believe(*pool.rows, self.table, self.bias, self.lanes, logs, self._scratch())
             self.logs[pool.examples] = logs
-        self.table, self.l2 = self.grid.spread(gradient[free:]), prior.weakest
-        self.table *= self.shrink / -self.l2
+        self.l2 = prior.weakest
+        self.table = self._spread(gradient[free:], self.shrink / -self.l2)
         self.residual[:free] = -gradient[:free]
+
+    def _spread(self, w: Array, factors: Array) -> Array:
+        table = self.grid.spread(w)
+        table *= factors
+        return (table[:, 1] - table[:, 0]) / 2 if self.binary else table
 
     def __call__(self, prior: Prior) -> Iterator[Iterate]:
         """Iterates, each of about one pass of visits and one of scoring."""
@@ -159,7 +166,7 @@ class DualAscent:
             for pool in self._pools():
                 self._visit(pool, chances[pool.examples], _BIAS_SHARE * reach)
             loss = sum(self._measure(pool, gaps) for pool in self._pools())
-            value = loss + self.l2 * dot(flat := self.table.reshape(-1), flat) / 2
+            value = loss + self.l2 * dot(flat := self.table.reshape(-1), flat) / (2 - self.binary)
             gap = max(0.0, gaps.sum()) + reach * dot(self.residual, self.residual) / 2
             gap = max(gap, value - at_zero)  # a bias that has run away fools the estimate
             yield Iterate(functools.partial(self._weights, prior.free), value, gap, not prior.free)
@@ -182,7 +189,7 @@ class DualAscent:
         for part in np.array_split(order, _RECENTRINGS if give and self.whole else 1):
             before = self.bias[:k].astype(float)
             for some in self._slices(part):
-                dual_kernels.visit(*state, some, self._scratch(), stiffness, 1 / self.l2, give)
+                self.steps.visit(*state, some, self._scratch(), stiffness, 1 / self.l2, give)
             if give:
                 self.residual += (self.bias[:k] - before) / give
                 self.bias[:k] += give * self.residual
@@ -203,7 +210,7 @@ class DualAscent:
 
         def measure(slices: Iterable[Array]) -> None:
             for some in slices:
-                dual_kernels.measure(*state, some, self._scratch(), *found)
+                self.steps.measure(*state, some, self._scratch(), *found)
 
         threads = self.threads if len(pool.rows.ids) * len(self.bias) > 1 << 20 else 1
         parts = np.array_split(np.flatnonzero(pool.weights), threads)
@@ -222,5 +229,8 @@ class DualAscent:
         w = np.empty(free + self.grid.size, self.table.dtype)
         w[:free] = self.bias[:free] - self.bias[: self.grid.columns].mean()
         rows = w[free:].reshape(-1, self.grid.columns)
-        np.multiply(self.table[:, : self.grid.columns], self.shrink, rows)
+        if self.binary:
+            np.negative(np.multiply(self.table, self.shrink[:, 0], rows[:, 1]), rows[:, 0])
+        else:
+            np.multiply(self.table[:, : self.grid.columns], self.shrink, rows)
         return w

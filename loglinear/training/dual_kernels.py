@@ -21,7 +21,7 @@ from loglinear.engine.vectors import (
 )
 
 NEVER = -60.0  # the logarithm of a probability too small to matter
-_SETTLED = 0.1  # what a Newton step leaves unsolved, (q + 1) · β · step², that hardly matters
+SETTLED = 0.1  # what a Newton step leaves unsolved, (q + 1) · β · step², that hardly matters
 
 
 @inline
@@ -155,7 +155,7 @@ def visit(
                     mass + beta,
                     maximum(unrest, step * step * (q * beta + beta)),
                 )
-            if largest(unrest) < _SETTLED:
+            if largest(unrest) < SETTLED:
                 break
         norm = total(mass)
         for k in range(0, width, len(lanes)):

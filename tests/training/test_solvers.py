@@ -67,8 +67,10 @@ def test_a_tight_tol_is_met(problem, solver):
     assert value(model, X, y, l2) == pytest.approx(optimum, rel=2e-9)
 
 
-def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem):
+@pytest.mark.parametrize("labels", [2, 5])
+def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem, labels):
     X, y, *_ = problem("unit rows", True)
+    y = y % labels
     weights = np.random.default_rng(0).uniform(0.1, 3, len(y))
     dual, newton = (
         MaxEnt(l2=lambda _, count: 0.05 + count / 500, solver=solver).fit(X, y, weights)
@@ -77,6 +79,24 @@ def test_dual_ascent_takes_sample_weights_and_a_prior_for_each_attribute(problem
     assert dual.result_.solver == "dual"
     assert dual.result_.objective == pytest.approx(newton.result_.objective, rel=1e-4)
     assert_allclose(dual.predict_proba(X), newton.predict_proba(X), atol=0.03)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("valued", [False, True])
+def test_two_label_dual_ascent_reaches_the_optimum_cold_warm_and_spilled(documents, valued, bias):
+    counts, y = documents
+    X, y = normalize(counts) if valued else (counts > 0).astype(float), y % 2
+    options = {"l2": 0.3, "bias": bias, "solver": "dual"}
+    optimum = MaxEnt(**options | {"solver": "newton", "tol": 1e-9}).fit(X, y).result_.objective
+    cold = MaxEnt(**options).fit(X, y)
+    warm = MaxEnt(**options, warm_start=True).fit(X, y).fit(X, y)
+    for model in (cold, warm, MaxEnt(**options, memory=3 * 64 * len(y)).fit(X, y)):
+        result = model.result_
+        assert result.solver == "dual"
+        reached = value(model, X, y, 0.15)  # one row of coef_ stands for two of half its size
+        assert result.objective == pytest.approx(reached, rel=1e-5)
+        assert 1 - optimum / reached <= (1e-4 if bias else result.gap + 1e-6)
+    assert warm.result_.iterations < cold.result_.iterations
 
 
 def test_dual_ascent_copes_with_a_weak_prior_and_examples_that_contradict_each_other(documents):
