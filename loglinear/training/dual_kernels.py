@@ -157,11 +157,12 @@ def visit(
                 )
             if largest(unrest) < SETTLED:
                 break
-        norm = total(mass)
+        shift = math.log(total(mass))
         for k in range(0, width, len(lanes)):
-            store(logs, row + k, load(logs, row + k, zero) - math.log(norm))
-            beta = load(scratch, 2 * width + k, zero) * (1 / norm)
-            change = (load(scratch, width + k, zero) - beta) * weights[i]
+            u = load(logs, row + k, zero) - shift
+            store(logs, row + k, u)
+            # β is rounded just as the next visit will find it, or W would drift away from α.
+            change = (load(scratch, width + k, zero) - exp(u)) * weights[i]
             store(bias, k, load(bias, k, zero) + change * give)
             store(scratch, k, change * variance)
         expect_row(ids, values, indptr[i], indptr[i + 1], table, scratch, 0, False)

@@ -295,3 +295,14 @@ def test_one_huge_value_does_not_end_the_fit_on_a_plateau(solver):
     clean = MaxEnt().fit(X, y).result_.objective
     X[y.argmax(), -1] = 999_999  # on the right side, so the optimum can only fall
     assert MaxEnt(solver=solver).fit(X, y).result_.objective < clean * 1.0001
+
+
+def test_a_few_very_long_documents_do_not_break_the_dual_bound():
+    random = np.random.default_rng(0)
+    y = random.integers(4, size=500)
+    rows = np.arange(500).repeat([100_000] * 10 + [30] * 490)
+    words = random.zipf(1.3, len(rows)) + (random.random(len(rows)) < 0.05) * 50 * y[rows]
+    X = csr_array((np.ones(len(rows)), (rows, words % 2000)))
+    optimum = MaxEnt(bias=False, solver="newton", tol=1e-9).fit(X, y).result_.objective
+    result = MaxEnt(bias=False, solver="dual").fit(X, y).result_
+    assert 1 - optimum / result.objective <= result.gap
