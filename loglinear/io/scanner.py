@@ -3,6 +3,7 @@
 It stops at the first row that needs any judgement, and leaves that to `delimited`.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +50,9 @@ def scan(text: str, separator: str, roles: list[int]) -> Scanned | None:
     data, most = np.frombuffer(encoded + b"\n" * _STEP, np.uint8), len(encoded) // len(roles) + 1
     strings, hard = np.empty_like(data), np.empty_like(data)
     values, lines = np.empty((most, roles.count(NUMBER))), np.empty(most + 1, np.int64)
+    ends = np.empty((most, roles.count(STRING)), np.int64)
     rows, at, s, h, padded = _scan(
-        data, ord(separator), np.array(roles), strings, hard, values, lines
+        data, ord(separator), np.array(roles), strings, ends, hard, values, lines
     )
     if not rows:
         return None
@@ -63,22 +65,19 @@ def scan(text: str, separator: str, roles: list[int]) -> Scanned | None:
         if b"_" in spelt or not np.isfinite(exact).all():
             return None
         values[np.isinf(values)] = exact
-    cells = _cells(str(strings[:s].data, "utf-8", "surrogatepass"), rows * roles.count(STRING))
+    cells = _cells(strings[:s].data, ends[:rows].ravel())
     if padded:
         cells = list(map(str.strip, cells))
     left = len(encoded[at:].decode(errors="surrogatepass"))
     return Scanned(lines[:rows], cells, values, len(text) - left, int(lines[rows]))
 
 
-def _cells(text: str, count: int) -> list[str]:
-    """Cells that each end with a zero. `index` passes over long ones faster than `split`."""
-    if len(text) < 200 * count:
+def _cells(data: memoryview, ends: Array) -> list[str]:
+    """Cells that each end with a zero. `split` would be slow to pass over long ones."""
+    text = str(data, "utf-8", "surrogatepass")
+    if len(text) < 200 * len(ends) or not text.isascii():
         return text.split("\0")[:-1]
-    cells, end = [], -1
-    for _ in range(count):
-        start, end = end + 1, text.index("\0", end + 1)
-        cells.append(text[start:end])
-    return cells
+    return [text[start + 1 : end] for start, end in pairwise([-1, *ends.tolist()])]
 
 
 @kernel
@@ -87,6 +86,7 @@ def _scan(
     separator: int,
     roles: Array,
     strings: Array,
+    ends: Array,
     hard: Array,
     values: Array,
     lines: Array,
@@ -99,7 +99,7 @@ def _scan(
     row = at = s = h = line = 0
     last, padded = len(roles) - 1, False
     while True:
-        lines[row], done, blank, number = line, (row, at, s, h, padded), True, 0
+        lines[row], done, blank, number, string = line, (row, at, s, h, padded), True, 0, 0
         if at >= len(data) - _STEP:
             return done
         for column in range(last + 1):
@@ -119,7 +119,8 @@ def _scan(
                     end -= 1
                 if end > s:
                     padded |= not (_is_visible(strings[s]) & _is_visible(strings[end - 1]))
-                strings[end], s = 0, end + 1
+                strings[end], ends[row, string], s = 0, end, end + 1
+                string += 1
             elif roles[column] == NUMBER:
                 values[row, number] = value = _decimal(strings, s, end)
                 number += 1

@@ -100,14 +100,15 @@ class Source:
         return name
 
     def _bytes(self) -> Iterator[bytes]:
+        size = BLOCK * (2 if self.format in ("csv", "tsv") else 1)  # their kernel is that quick
         try:
             if self.path == "-":
                 # read1 returns what has arrived, so answers follow a slow pipe line by line.
-                yield from iter(lambda: sys.stdin.buffer.read1(BLOCK), b"")  # type: ignore[union-attr]
+                yield from iter(lambda: sys.stdin.buffer.read1(size), b"")  # type: ignore[union-attr]
             else:
                 opener = gzip.open if self.path.lower().endswith(".gz") else open
                 with opener(self.path, "rb") as file:
-                    yield from iter(lambda: file.read(BLOCK), b"")
+                    yield from iter(lambda: file.read(size), b"")
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise self.error(None, f"cannot be read: {cause}") from None

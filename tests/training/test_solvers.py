@@ -300,7 +300,8 @@ def test_one_huge_value_does_not_end_the_fit_on_a_plateau(solver):
 def test_a_few_very_long_documents_do_not_break_the_dual_bound():
     random = np.random.default_rng(0)
     y = random.integers(4, size=500)
-    rows = np.arange(500).repeat([100_000] * 10 + [30] * 490)
+    lengths = np.minimum(20 * np.exp(1.5 * random.normal(size=500)), 30_000).astype(int) + 1
+    rows = np.arange(500).repeat([30_000] * 10 + [*lengths[10:]])
     words = random.zipf(1.3, len(rows)) + (random.random(len(rows)) < 0.05) * 50 * y[rows]
     X = csr_array((np.ones(len(rows)), (rows, words % 2000)))
     optimum = MaxEnt(bias=False, solver="newton", tol=1e-9).fit(X, y).result_.objective
