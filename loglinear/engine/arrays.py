@@ -35,6 +35,8 @@ def plain(array: Any, dtype: DTypeLike) -> Array:
 
 def offsets(sizes: Any) -> Array:
     """0 and the running sums of the sizes."""
+    if len(sizes) == 1:
+        return np.array([0, sizes[0]], np.int64)
     result = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, out=result[1:], dtype=np.int64)
     return result

@@ -186,10 +186,15 @@ class Layout:
             amounts,
             np.empty(len(ids), np.int64),
         )
-        rows = Rows(tabled[0], tabled[1][:m].copy(), tabled[2][:m].copy())
-        single = CellBlock(grid.target, 0, cells[:n].copy(), weights[:n].copy(), amounts[:n].copy())
-        both = (SparseBlock(grid.target, number + 1, rows), m), (single, n)
-        return [block for block, size in both if size]
+        used = [tabled[1][:m], tabled[2][:m], cells[:n], weights[:n], amounts[:n]]
+        if room > 1 << 13:  # a view would keep all the room
+            used = [part.copy() for part in used]
+        blocks: list[Block] = []
+        if m:
+            blocks.append(SparseBlock(grid.target, number + 1, Rows(tabled[0], *used[:2])))
+        if n:
+            blocks.append(CellBlock(grid.target, 0, *used[2:]))
+        return blocks
 
     def cell_block(
         self, number: int, rows: Rows, dtype: DTypeLike, cells: Array, columns: Array | None = None

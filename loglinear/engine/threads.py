@@ -19,9 +19,13 @@ def thread_count(n_jobs: int | None) -> int:
     """None or −1 means every core that this process may use, −2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
+    return max(1, _cores() + 1 + (n_jobs or -1))
+
+
+@functools.cache
+def _cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, cores + 1 + (n_jobs or -1))
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @functools.cache

@@ -19,7 +19,8 @@ MAX_COMBINATIONS = 1 << 24  # of one conjunction at one site
 @kernel
 def locate(
     factors: Array,
-    leaves: Array,
+    kinds: Array,
+    firsts: Array,
     reach: int,
     choices: int,
     distinct: Array,
@@ -29,15 +30,15 @@ def locate(
 ) -> None:
     """Fill `located` for the sites from `start`. Past a sequence's ends lie the markers' slots.
 
-    A factor is (leaf, offset, the literal after it). A leaf is (its first slot, whether it has
-    slots for distinct tokens or for positions, slots for each).
+    A factor is (leaf, offset, the literal after it). A leaf's slots start at `firsts`. Its kind is
+    whether they are for distinct tokens and not positions, and whether each has one for each label.
     """
     stop = start + located.shape[1] // choices
     for example in range(len(bounds) - 1):
         first, last = bounds[example], bounds[example + 1] - 1
         for f in range(len(factors) if first < stop and last >= start else 0):
             leaf, offset = factors[f, 0], factors[f, 1]
-            base, pooled, each = leaves[leaf, 0], leaves[leaf, 1], leaves[leaf, 2]
+            base, pooled, each = firsts[leaf], kinds[leaf, 0], choices if kinds[leaf, 1] else 1
             for choice in range(choices):
                 own = base + min(choice, each - 1)
                 for t in range(max(first, start), min(last + 1, stop)):

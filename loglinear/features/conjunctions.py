@@ -49,15 +49,17 @@ class Conjunctions:
         self.heads, self.spans = np.array(heads), offsets([len(term.factors) for term in terms])
         self.depth = 1 + 2 * max(len(term.factors) for term in terms)
         self.joint = any(leaf.kind == "joint" for leaf in self.leaves)
+        kinds = [(leaf.kind != "window", leaf.kind == "joint") for leaf in self.leaves]
+        self.kinds = np.array(kinds, bool).reshape(-1, 2)
         starts = sorted(self.fixed[head] for head in heads)
         self.overlapping = any(later.startswith(start) for start, later in pairwise(starts))
 
     def rows(self, sites: Sites, vocabulary: Vocabulary) -> Rows:
         """A row for each site or, if the terms are joint, for each site and label."""
         choices = len(sites.labels) if self.joint and sites.candidates is None else 1
-        atoms, values, slots, leaves = self._atoms(sites, choices)
+        atoms, values, slots, firsts = self._atoms(sites)
         bounds = sites.bounds if sites.candidates is None else np.arange(len(sites) + 1)
-        window = self.factors, leaves, self.reach, choices, sites.distinct[1], bounds
+        window = self.factors, self.kinds, firsts, self.reach, choices, sites.distinct[1], bounds
         keyed, terms = atoms.keys_and_powers(), len(self.heads)
 
         def compose(span: tuple[int, int]) -> tuple[Rows, Namer]:
@@ -90,12 +92,12 @@ class Conjunctions:
         repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
 
-    def _atoms(self, sites: Sites, choices: int) -> tuple[Names, Array, Array, Array]:
-        names, slots, leaves = self.fixed[:], len(self.fixed), list[int]()
+    def _atoms(self, sites: Sites) -> tuple[Names, Array, Array, Array]:
+        names, slots, firsts = self.fixed[:], len(self.fixed), []
         uneven, weighted = [], []  # with where they start: sizes other than 1, and values
         for leaf in self.leaves:
             found, sizes, values = leaf.outputs(sites)
-            leaves += slots, leaf.kind != "window", choices if leaf.kind == "joint" else 1
+            firsts.append(slots)
             if sizes is not None and sizes.count(1) < len(sizes):
                 uneven.append((slots, sizes))
             if len(values):
@@ -104,7 +106,7 @@ class Conjunctions:
             slots += len(found if sizes is None else sizes)
         bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven or weighted else _NONE
         values = _ones_but(weighted, len(names), float) if weighted else ONES
-        return Names.of(names), values, bounds, np.array(leaves, np.int64).reshape(-1, 3)
+        return Names.of(names), values, bounds, np.array(firsts, np.int64)
 
 
 def _ones_but(runs: Sequence[tuple[int, Any]], size: int, dtype: Any) -> Array:

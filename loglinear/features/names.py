@@ -45,10 +45,11 @@ class Names(NamedTuple):
     def of(cls, strings: Sequence[str]) -> "Names":
         """From Python strings; a TypeError if any is not one."""
         data = np.frombuffer(_encode("\0".join(strings) + "\0"), np.uint8)
-        bounds = np.zeros(len(strings) + 2, np.int64)
-        if _cut_after_nuls(data, bounds) != len(strings):  # some hold a NUL of their own
-            bounds[:-1] = offsets([len(_encode(string)) + 1 for string in strings])
-        return cls(data, bounds[:-2], bounds[1:-1] - 1)
+        starts, ends = np.empty(len(strings) + 1, np.int64), np.empty(len(strings) + 1, np.int64)
+        if _cut_at_nuls(data, starts, ends) != len(strings):  # some hold a NUL of their own
+            starts = offsets([len(_encode(string)) + 1 for string in strings])
+            ends[:-1] = starts[1:] - 1
+        return cls(data, starts[:-1], ends[:-1])
 
     def strings(self) -> list[str]:
         """As Python strings."""
@@ -78,12 +79,14 @@ class Names(NamedTuple):
 
 
 @kernel
-def _cut_after_nuls(data: Array, bounds: Array) -> int:
-    """Write the place after each NUL from bounds[1] on, while there is room; return how many."""
-    count = 0
+def _cut_at_nuls(data: Array, starts: Array, ends: Array) -> int:
+    """Write the spans that the NULs end, while there is room; return how many NULs there are."""
+    count = starts[0] = 0
     for at in range(len(data)):
-        bounds[np.uintp(min(count + 1, len(bounds) - 1))] = at + 1
+        ends[np.uintp(min(count, len(ends) - 1))] = at
         count += data[at] == 0
+    for n in range(1, min(count + 1, len(starts))):
+        starts[n] = ends[n - 1] + 1
     return count
 
 

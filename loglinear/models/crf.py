@@ -52,7 +52,7 @@ class CRF(LogLinear):
         """Encoded chunks, each with the labels that its sites are allowed."""
         encoder = self._model.space.encoder
         for chunk in chunks(X, allowed, names=("allowed", "", "")):
-            encoded = self._encode(Chunk(*chunk[:3]))
+            encoded = self._encode(chunk if allowed is None else chunk._replace(outputs=None))
             if allowed is not None:
                 encoded.allowed = _allowed(encoder, chunk, encoded.bounds)
             yield chunk, encoded
@@ -145,7 +145,7 @@ class CRF(LogLinear):
 
 def _listed_pairs(constraints: Any) -> bool:
     """Whether `constraints` lists pairs. A generator is refused: it would serve one prediction."""
-    if isinstance(constraints, Collection) and not isinstance(constraints, str):
+    if not isinstance(constraints, str | None) and isinstance(constraints, Collection):
         return True
     if constraints in ("auto", None, False):
         return False

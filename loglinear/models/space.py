@@ -122,8 +122,10 @@ class Space:
         """Some examples of a chunk, with their blocks of A."""
         encoder, problem, (first, last) = self.encoder, self.problem, span
         lo, hi = int(encoded.bounds[first]), int(encoded.bounds[last])
-        batch = Batch([], encoded.bounds[first : last + 1] - lo, encoded.weights[first:last])
-        batch.gold = encoded.gold[lo:hi]
+        bounds = encoded.bounds[first : last + 1]
+        batch = Batch(
+            [], bounds - lo if lo else bounds, encoded.weights[first:last], encoded.gold[lo:hi]
+        )
         batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
         if encoder.bias:

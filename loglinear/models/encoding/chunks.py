@@ -53,6 +53,9 @@ def chunks(
     names: tuple[str, ...] = ("y", "sample_weight", "candidates"),
 ) -> Iterator[Chunk]:
     """X in chunks, with the matching parts of the other arguments. Generators are never held."""
+    if type(X) is list and len(X) == 1 and y is sample_weight is candidates is None:
+        yield Chunk(X, np.array([first]), np.array([1.0]))  # a server's usual call
+        return
     by_function = callable(candidates)
     given = enumerate((y, sample_weight, None if by_function else candidates))
     readers = {n: _Reader(names[n], values) for n, values in given if values is not None}
@@ -111,7 +114,7 @@ def _inputs(X: Any) -> Any:
 
 
 def _cut(X: Any) -> Iterator[Any]:
-    if hasattr(X, "shape") or (isinstance(X, list) and len(X) == 1):
+    if hasattr(X, "shape"):
         yield from [X] if count(X) else []
     elif isinstance(X, Parts):
         yield from (chunk for part in X.parts for chunk in _cut(_inputs(part)))
