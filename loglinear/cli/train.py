@@ -8,8 +8,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 import loglinear
 from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
 from loglinear.cli.arguments import configure
@@ -99,7 +97,7 @@ def _report(model: Any, path: str, seconds: float) -> None:
     if model.l2 == "auto":
         console.say(f"chose l2 = {model.l2_:.6g}")
     console.say(f"{model.result_.iterations:,} iterations; {model.result_.stop}")
-    count = np.count_nonzero(model._model.weights) if model.l1 else len(model.weights_)
+    count = len(model._model.predictor.weights)
     console.say(f"saved {path}, with {count:,} weights, in {seconds:.1f} s")
 
 

@@ -59,6 +59,14 @@ def _scatter(
 
 
 @inline
+def prefetch_row(indptr: Array, ids: Array, values: Array, r: int) -> None:
+    """Start fetching a row's entries, for a caller that takes rows out of order."""
+    for e in range(indptr[r], indptr[r + 1], 16):
+        prefetch(ids, e)
+        prefetch(values, e)
+
+
+@inline
 def score_row(
     ids: Array, values: Array, lo: int, hi: int, table: Array, out: Array, at: int
 ) -> None:

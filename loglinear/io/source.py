@@ -100,12 +100,12 @@ class Source:
         return name
 
     def _bytes(self) -> Iterator[bytes]:
-        size = BLOCK * (2 if self.format in ("csv", "tsv") else 1)  # their kernel is that quick
         try:
             if self.path == "-":
                 # read1 returns what has arrived, so answers follow a slow pipe line by line.
-                yield from iter(lambda: sys.stdin.buffer.read1(size), b"")  # type: ignore[union-attr]
+                yield from iter(lambda: sys.stdin.buffer.read1(BLOCK), b"")  # type: ignore[union-attr]
             else:
+                size = BLOCK * (2 if self.format in ("csv", "tsv") else 1)  # their kernel is quick
                 opener = gzip.open if self.path.lower().endswith(".gz") else open
                 with opener(self.path, "rb") as file:
                     yield from iter(lambda: file.read(size), b"")

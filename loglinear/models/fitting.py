@@ -145,7 +145,7 @@ def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prio
     """The prior, and what the model records of it."""
     l2: Any = settings.l2
     if isinstance(l2, Mapping) or callable(l2):
-        strength: Any = strengths(l2, default_l2(objective, space), space)
+        strength: Any = strengths(l2, objective, space)
         l2 = None if callable(l2) else dict(l2)
     else:
         l2 = strength = default_l2(objective, space) if l2 is None or l2 == "auto" else float(l2)

@@ -7,6 +7,7 @@ which inverts exactly. Every other weight gets its entry of the diagonal.
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,22 @@ class Curvature:
         places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
         self.covers = self.places.size == layout.size
-        self.usual = objective.sum(_usual, self.head)[0] / sites if self.covers and self.head else 0
         self.floored = not self.covers and layout.size > 300
-        self.magnitudes = _magnitudes(objective) if self.floored or prior.l1 else np.ones(1)
+
+    @cached_property
+    def usual(self) -> Array:
+        """The x² of each of the head's columns, unmoved by a few outliers."""
+        total, sites = self.objective.sum(_usual, self.head)
+        return total / sites
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        """The mean square of each feature's values over that of the typical feature."""
+        if not self.objective.sum(_valued)[0]:
+            return np.ones(1, self.objective.dtype)
+        squares, counts = self.objective.sum(_moments, self.objective.dtype)
+        means = squares / np.maximum(counts, 1)
+        return means / (_median(means) or 1)
 
     def at(self, w: Array) -> "Preconditioner":
         """The preconditioner at w."""
@@ -134,15 +148,6 @@ def _median(values: Array) -> float:
     return float(np.median(values[:: len(values) // 1000 + 1])) if len(values) else 0.0
 
 
-def _magnitudes(objective: Objective) -> Array:
-    """The mean square of each feature's values over that of the typical feature."""
-    if not objective.sum(_valued)[0]:
-        return np.ones(1, objective.dtype)
-    squares, counts = objective.sum(_moments, objective.dtype)
-    means = squares / np.maximum(counts, 1)
-    return means / (_median(means) or 1)
-
-
 def _valued(batches: Iterable[Batch], problem: Problem) -> tuple[bool]:
     return (any(block.values().size for batch in batches for block in batch.blocks),)
 
@@ -179,14 +184,14 @@ def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -
     return sites, dense, *counts.values()
 
 
-def _usual(batches: Iterable[Batch], problem: Problem, head: dict[int, Array]) -> tuple[Array]:
-    """Summed over the sites: the x² that a tenth of their batch exceeds, or 1 if that is 0."""
-    total = np.zeros(sum(map(len, head.values())))
+def _usual(batches: Iterable[Batch], problem: Problem, head: dict[int, Array]) -> tuple[Array, int]:
+    """Summed over the sites: the x² that a tenth of their batch exceeds (1 if that is 0), and 1."""
+    total, count = np.zeros(sum(map(len, head.values()))), 0
     for batch in batches:
         if sites := int(batch.bounds[-1]):
             squares = np.sort(_head_columns(batch, head, np.arange(32) * sites // 32) ** 2, 0)[-4]
-            total += sites * np.where(squares > 0, squares, 1)
-    return (total,)
+            total, count = total + sites * np.where(squares > 0, squares, 1), count + sites
+    return total, count
 
 
 def _statistics(

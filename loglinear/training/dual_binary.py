@@ -11,6 +11,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
+from loglinear.engine.kernels import prefetch_row
 from loglinear.engine.vectors import prefetch
 from loglinear.training.dual_kernels import NEVER, SETTLED
 
@@ -23,21 +24,12 @@ def _log_odds(indptr: Array, ids: Array, values: Array, table: Array, bias: Arra
     return 2 * score + bias[1] - bias[0]
 
 
-@kernel
-def believe(
-    indptr: Array,
-    ids: Array,
-    values: Array,
-    table: Array,
-    bias: Array,
-    lanes: tuple[int, ...],
-    logs: Array,
-    scratch: Array,
-) -> None:
+def believe(*given: Any) -> None:
     """α ← p."""
-    for i in range(len(logs)):
-        d = _log_odds(indptr, ids, values, table, bias, i)
-        logs[i, 0], logs[i, 1] = 0, min(max(d, NEVER), -NEVER)
+    *model, _, logs, _ = given
+    order, both = np.arange(len(logs)), np.empty((2, len(logs)), logs.dtype)
+    _against_gold(*model, logs, np.zeros_like(order), order, both)
+    logs[:, 0], logs[:, 1] = 0, both[1].clip(NEVER, -NEVER)
 
 
 def measure(*given: Any) -> None:
@@ -92,9 +84,7 @@ def visit(
     for n in range(len(order)):
         i, later = order[n], order[min(n + 2, len(order) - 1)]
         prefetch(logs, later * len(bias))
-        for e in range(indptr[later], indptr[later + 1], 16):
-            prefetch(ids, e)
-            prefetch(values, e)
+        prefetch_row(indptr, ids, values, later)
         t, q = np.float64(logs[i, 1]) - logs[i, 0], 2 * stiffness[i]
         odds = math.exp(t)
         alpha, d = odds / (1 + odds), _log_odds(indptr, ids, values, table, bias, i)

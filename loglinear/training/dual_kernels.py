@@ -7,7 +7,7 @@ import math
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
-from loglinear.engine.kernels import expect_row, score_row
+from loglinear.engine.kernels import expect_row, prefetch_row, score_row
 from loglinear.engine.vectors import (
     exp,
     largest,
@@ -122,9 +122,7 @@ def visit(
     for n in range(len(order)):
         i, later = order[n], order[min(n + 2, len(order) - 1)]
         prefetch(logs, later * width)
-        for e in range(indptr[later], indptr[later + 1], 16):
-            prefetch(ids, e)
-            prefetch(values, e)
+        prefetch_row(indptr, ids, values, later)
         _log_probabilities(indptr, ids, values, table, bias, lanes, i, scratch)
         q, row = zero + stiffness[i], i * width
         for k in range(0, width, len(lanes)):

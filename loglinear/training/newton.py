@@ -68,10 +68,8 @@ def newton(objective: Objective, prior: Prior, w: Array, convex: bool = True) ->
     w, wide = curvature.centre(w.copy()), w.dtype == np.float64
     loss, raw = steps.evaluate(w)
     value, gradient = prior.apply(w, loss, raw)
-    decrement, loose = (
-        value,
-        prior.free + np.flatnonzero((prior.l2s + prior.l1s)[prior.free :] == 0),
-    )
+    decrement = value
+    loose = prior.free + np.flatnonzero((prior.l2s + prior.l1s)[prior.free :] == 0)
     # The diagonal at w = 0 is the scale of each weight.
     first = curvature.at(0 * w).diagonal if len(loose) and w.any() else steps.diagonal(w)
     # The damping keeps rounding error from being magnified where the Hessian is singular.

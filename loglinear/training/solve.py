@@ -137,7 +137,8 @@ class Solver:
                 if last.relative_gap <= tol:
                     return
 
-        if self.polish and prior.l1 and name == "lbfgs":
+        orthant_wise = prior.l1 and name == "lbfgs"  # it has no Newton steps to finish with
+        if self.polish and orthant_wise:
             tol = min(tol, 1e-13)
         if not (self.polish and name == "newton"):
             yield from run(name, tol)
@@ -152,7 +153,7 @@ class Solver:
         if last.relative_gap > tol and objective.dtype != np.float64:
             objective = objective.widened()
             yield from run(name, tol)
-        if self.polish and not (prior.l1 and name == "lbfgs") and not last.diverging:
+        if self.polish and not orthant_wise and not last.diverging:
             steps = 0
             for _ in run("newton", -1.0):
                 yield "newton", last

@@ -67,7 +67,7 @@ def test_standard_input_survives_inference_and_is_read_once(monkeypatch, any_blo
 def test_the_first_batch_comes_before_the_rest_is_read(monkeypatch):
     pipe(monkeypatch, CSV + "b,two\n" * 500_000)
     next(batches(Source("-", "csv"), Schema("text")))
-    assert sys.stdin.buffer.tell() < 1_000_000
+    assert sys.stdin.buffer.tell() < 500_000
 
 
 def test_a_worker_gets_sources_schemas_and_errors_by_pickle(write):

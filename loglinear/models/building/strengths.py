@@ -61,13 +61,13 @@ def free_weights(space: Space) -> int:
     return space.problem.layout.grids[BIAS].size if space.problem.structure.enumerated else 0
 
 
-def strengths(l2: Any, default: float, space: Space) -> Array:
+def strengths(l2: Any, objective: Objective, space: Space) -> Array:
     """l2ⱼ from a mapping of template names, or from a function of each feature's name and count."""
     names = [vocabulary.names() for vocabulary in space.vocabularies]
     if free_weights(space):
         names[BIAS] = []
     values = (
-        _by_template(l2, default, names)
+        _by_template(l2, default_l2(objective, space), names)
         if isinstance(l2, Mapping)
         else _by_feature(l2, space, names)
     )

@@ -12,7 +12,7 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas
 from loglinear.metrics import table
-from loglinear.models.building.strengths import default_l2, free_weights, strengths
+from loglinear.models.building.strengths import free_weights, strengths
 from loglinear.models.insight.display import key_cells, shown
 from loglinear.models.model import Model
 from loglinear.models.space import Space
@@ -138,7 +138,7 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
             "the fit's l2 was a function, which is not saved: set the model's l2 to it"
         )
     if isinstance(l2, Mapping) or callable(l2):
-        l2 = strengths(l2, default_l2(objective, space), space)
+        l2 = strengths(l2, objective, space)
     return Prior(l2, 0.0, free_weights(space), objective.size)
 
 
