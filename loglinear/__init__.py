@@ -4,14 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from loglinear.encoding.portions import Parts
     from loglinear.models.contract import ConvergenceWarning
     from loglinear.models.crf import CRF
-    from loglinear.models.encoding.chunks import Parts
     from loglinear.models.estimator import LogLinear
-    from loglinear.models.fitting import FitInterrupted
     from loglinear.models.loading import load
     from loglinear.models.maxent import MaxEnt
     from loglinear.structures import PerExampleStructure, Structure, check_structure
+    from loglinear.training.fitting import FitInterrupted
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,10 +31,10 @@ __all__ = [
 _HOMES = {
     "CRF": "models.crf",
     "ConvergenceWarning": "models.contract",
-    "FitInterrupted": "models.fitting",
+    "FitInterrupted": "training.fitting",
     "LogLinear": "models.estimator",
     "MaxEnt": "models.maxent",
-    "Parts": "models.encoding.chunks",
+    "Parts": "encoding.portions",
     "PerExampleStructure": "structures",
     "Structure": "structures",
     "check_structure": "structures",

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loglinear import metrics
+from loglinear.encoding.extractor import JOINT, TRANSITION
 from loglinear.engine.arrays import Array
-from loglinear.features.extractor import JOINT, TRANSITION
+from loglinear.insight import inspection
+from loglinear.insight.display import shown
 from loglinear.models.estimator import LogLinear
-from loglinear.models.insight import inspection
-from loglinear.models.insight.display import shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.features.extractor import BIAS, EDGE, JOINT, TRANSITION
+from loglinear.encoding.extractor import BIAS, EDGE, JOINT, TRANSITION
+from loglinear.inference.weights import keys_at
+from loglinear.insight import inspection
+from loglinear.insight.display import key_cells, shown
 from loglinear.metrics import table
 from loglinear.models.estimator import LogLinear
-from loglinear.models.insight import inspection
-from loglinear.models.insight.display import key_cells, shown
-from loglinear.models.weights import keys_at
 
 _TEMPLATES = 50  # ready-made names with colons in them can look like thousands of templates
 

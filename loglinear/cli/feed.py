@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear import Parts
-from loglinear.features.sites import Table
+from loglinear.features.sites import Frame
 from loglinear.io import Batch, Original, Rows, Schema, Source, batches
 
 _JOINED = 8  # blocks of a file in one piece, so that more tokens share the work of a template
@@ -121,7 +121,7 @@ def _row_names(rows: list[dict[str, Any]], column: str | None) -> list[str]:
 def _piece(some: list[Batch], schema: Schema) -> Piece:
     xs, y = [batch.x for batch in some], [gold for batch in some for gold in batch.y]
     if schema.kind == "fields":
-        return Piece(Table({name: _column(xs, name) for name in xs[0].columns}), y)
+        return Piece(Frame({name: _column(xs, name) for name in xs[0].columns}), y)
     if schema.kind == "matrix":
         from scipy.sparse import vstack
 

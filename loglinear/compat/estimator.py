@@ -15,10 +15,11 @@ from loglinear.compat.metrics import flat_accuracy_score
 from loglinear.compat.tagger import Tagger, tokens
 from loglinear.engine.arrays import Array
 from loglinear.features.fields import Given
-from loglinear.models import crf, crfsuite
-from loglinear.models.contract import Contract, NotFittedError, familiar
-from loglinear.models.model import Model
-from loglinear.models.storage import container
+from loglinear.inference.model import Model
+from loglinear.models import crf
+from loglinear.models.contract import Contract, NotFittedError, with_sklearn_base
+from loglinear.models.loading import as_crf
+from loglinear.storage import container, crfsuite
 from loglinear.training.objective import Objective
 
 _OTHER_ALGORITHMS = {
@@ -164,7 +165,7 @@ class CRF(Contract):
         """The fitted `loglinear.CRF`, for n-best lists, pinned labels, `explain` and `save`."""
         if (tagger := self.tagger_) is None:
             missing = self.model_filename and f", and there is no file {self.model_filename}"
-            raise familiar(NotFittedError)(
+            raise with_sklearn_base(NotFittedError)(
                 f"this CRF is not fitted yet{missing or ''}: call fit first"
             )
         return tagger.crf
@@ -174,7 +175,7 @@ class CRF(Contract):
         """python-crfsuite's interface to the model. Like the rest, None while there is no model."""
         path = self.model_filename
         if "_tagger" not in vars(self) and path is not None and Path(path).exists():
-            self._tagger = Tagger(crfsuite.read(path))
+            self._tagger = Tagger(as_crf(crfsuite.read(path)))
         return vars(self).get("_tagger")
 
     @property
@@ -242,4 +243,4 @@ class _Trainer(crf.CRF):
         encoder = copy.copy(model.space.encoder)
         encoder.labels = dict(self._numbers)
         space = replace(model.space, encoder=encoder)
-        return crfsuite.as_crf(replace(model, space=space, cache={}))
+        return as_crf(replace(model, space=space, cache={}))

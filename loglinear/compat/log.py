@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear.compat.metrics import flatten
+from loglinear.encoding.encoder import Encoded
+from loglinear.encoding.portions import Portion, portions
 from loglinear.metrics import class_scores, overall
 from loglinear.models.crf import CRF
-from loglinear.models.encoding.chunks import Chunk, chunks
-from loglinear.models.encoding.encoder import Encoded
-from loglinear.models.monitor import Step
+from loglinear.training.monitor import Step
 
 _SHOWN = {
     "time": "time={:.2f}",
@@ -51,14 +51,14 @@ class HeldOut:
     """Labelled sequences, which are encoded once and scored after every iteration."""
 
     def __init__(self, X: Any, y: Any) -> None:
-        self.chunks = list(chunks(X, y, names=("y_dev", "", "")))
-        self.gold = [list(labels) for chunk in self.chunks for labels in chunk.outputs]
-        self.encoded: list[tuple[Chunk, Encoded]] = []
+        self.portions = list(portions(X, y, names=("y_dev", "", "")))
+        self.gold = [list(labels) for portion in self.portions for labels in portion.outputs]
+        self.encoded: list[tuple[Portion, Encoded]] = []
 
     def scores(self, crf: CRF) -> dict[str, Any]:
         """The entries that the log gains."""
         if not self.encoded:
-            self.encoded = [(c, crf._encode(c._replace(outputs=None))) for c in self.chunks]
+            self.encoded = [(c, crf._encode(c._replace(outputs=None))) for c in self.portions]
         predicted = [labels for data in self.encoded for labels in crf._decode(*data)]
         each = class_scores(flatten(self.gold), flatten(predicted))
         tokens = overall(each)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from loglinear.engine.arrays import Array
 from loglinear.models.crf import CRF
-from loglinear.models.crfsuite import contents_of
+from loglinear.storage.crfsuite import contents_of
 
 
 def tokens(xseq: Any) -> Any:

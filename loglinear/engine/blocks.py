@@ -12,7 +12,7 @@ import numpy as np
 
 from loglinear.engine import kernels
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import SparseRows
 
 NODES, EDGES = 0, 1
 
@@ -45,7 +45,7 @@ class Block(ABC):
 class SparseBlock(Block):
     """Sparse rows against a table: every attribute meets every column."""
 
-    rows: Rows
+    rows: SparseRows
 
     def score(self, weights: Array, scores: Array) -> None:
         kernels.score_rows(*self.rows, weights, scores)

@@ -11,10 +11,10 @@ from loglinear.engine.arrays import Array, aligned_zeros, offsets, ranges
 from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.kernels import add_cells
-from loglinear.engine.rows import ABSENT, Rows
+from loglinear.engine.rows import ABSENT, SparseRows
 from loglinear.engine.vectors import item
 
-Features = Rows | Array | None  # sparse rows, a dense matrix, or one constant attribute
+Features = SparseRows | Array | None  # sparse rows, a dense matrix, or one constant attribute
 
 
 class Grid:
@@ -161,7 +161,7 @@ class Layout:
         grid = self.grids[number]
         if features is None:
             return [ConstantBlock(grid.target, number + 1)]
-        if not isinstance(features, Rows):
+        if not isinstance(features, SparseRows):
             return [DenseBlock(grid.target, number + 1, features.astype(dtype, copy=False))]
         indptr, ids, values = (
             features.indptr,
@@ -169,7 +169,7 @@ class Layout:
             features.values.astype(dtype, copy=False),
         )
         if grid.whole:
-            return [SparseBlock(grid.target, number + 1, Rows(indptr, ids, values))]
+            return [SparseBlock(grid.target, number + 1, SparseRows(indptr, ids, values))]
         tabled = np.empty_like(indptr), np.empty_like(ids), np.empty_like(values)
         room = len(ids) * grid.few + 1
         cells, weights = np.empty(room, np.uint32), np.empty(room, np.uint32)
@@ -191,13 +191,18 @@ class Layout:
             used = [part.copy() for part in used]
         blocks: list[Block] = []
         if m:
-            blocks.append(SparseBlock(grid.target, number + 1, Rows(tabled[0], *used[:2])))
+            blocks.append(SparseBlock(grid.target, number + 1, SparseRows(tabled[0], *used[:2])))
         if n:
             blocks.append(CellBlock(grid.target, 0, *used[2:]))
         return blocks
 
     def cell_block(
-        self, number: int, rows: Rows, dtype: DTypeLike, cells: Array, columns: Array | None = None
+        self,
+        number: int,
+        rows: SparseRows,
+        dtype: DTypeLike,
+        cells: Array,
+        columns: Array | None = None,
     ) -> Block:
         """The block in which row r adds to `cells[r]` alone, from `columns[r]` of the grid."""
         grid, sizes = self.grids[number], rows.sizes

@@ -12,7 +12,7 @@ ONES = np.empty(0)  # `values` when every value is 1
 ABSENT = 2**32 - 1  # the id of an attribute that the model does not have
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """CSR rows: int64 `indptr` from 0, uint32 `ids`, and `values`, which is empty if all are 1."""
 
     indptr: Array
@@ -33,31 +33,31 @@ class Rows(NamedTuple):
         """`values`, with the ones written out."""
         return self.values if len(self.values) else np.ones(len(self.ids), self.values.dtype)
 
-    def between(self, start: int, stop: int) -> "Rows":
+    def between(self, start: int, stop: int) -> "SparseRows":
         """A view of consecutive rows."""
         if stop - start == self.height:
             return self
         lo, hi = self.indptr[start], self.indptr[stop]
-        return Rows(self.indptr[start : stop + 1] - lo, self.ids[lo:hi], self.values[lo:hi])
+        return SparseRows(self.indptr[start : stop + 1] - lo, self.ids[lo:hi], self.values[lo:hi])
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> "SparseRows":
         """A copy of any rows."""
         sizes = self.sizes[rows]
         entries = ranges(self.indptr[rows], sizes)
         values = self.values[entries] if len(self.values) else self.values
-        return Rows(offsets(sizes), self.ids[entries], values)
+        return SparseRows(offsets(sizes), self.ids[entries], values)
 
-    def renumbered(self, new_ids: Array) -> "Rows":
+    def renumbered(self, new_ids: Array) -> "SparseRows":
         """With each id replaced by `new_ids[id]`, and dropped if that is ABSENT."""
         return self._replace(ids=new_ids[self.ids]).known()
 
-    def known(self) -> "Rows":
+    def known(self) -> "SparseRows":
         """Without ABSENT entries."""
         indptr, ids, values = self.indptr.copy(), self.ids.copy(), self.values.copy()
         size = _drop_absent(indptr, ids, values)
-        return self if size == len(ids) else Rows(indptr, ids[:size], values[:size])
+        return self if size == len(ids) else SparseRows(indptr, ids[:size], values[:size])
 
-    def merged(self) -> "Rows":
+    def merged(self) -> "SparseRows":
         """With an id that repeats in a row written once, and its values added."""
         if not len(self.ids):
             return self
@@ -67,7 +67,7 @@ class Rows(NamedTuple):
         if size == len(ids):
             return self
         counts = not len(self.values) and len(ids) < 1 << 24  # which float32 holds exactly
-        return Rows(indptr, ids[:size].copy(), values[:size].astype("f" if counts else float))
+        return SparseRows(indptr, ids[:size].copy(), values[:size].astype("f" if counts else float))
 
     def repeats(self, ids: int) -> bool:
         """Whether any row has an id twice. All are below `ids`."""
@@ -91,28 +91,28 @@ class Rows(NamedTuple):
         _add_counts(*self, weights, counts)
 
 
-def sparse(features: Rows | Array) -> Rows:
+def sparse(features: SparseRows | Array) -> SparseRows:
     """Rows as they are, or the non-zero entries of a matrix."""
-    if isinstance(features, Rows):
+    if isinstance(features, SparseRows):
         return features
     rows, columns = np.nonzero(features)
     indptr = offsets(np.bincount(rows, minlength=len(features)))
-    return Rows(indptr, columns.astype(np.uint32), features[rows, columns])
+    return SparseRows(indptr, columns.astype(np.uint32), features[rows, columns])
 
 
-def stack(parts: Sequence[Rows]) -> Rows:
+def stack(parts: Sequence[SparseRows]) -> SparseRows:
     """Rows below rows."""
     if len(parts) == 1:
         return parts[0]
     binary = not any(len(part.values) for part in parts)
-    return Rows(
+    return SparseRows(
         offsets(np.concatenate([part.sizes for part in parts])),
         np.concatenate([part.ids for part in parts]),
         parts[0].values if binary else np.concatenate([part.full_values() for part in parts]),
     )
 
 
-def join(parts: Sequence[Rows]) -> Rows:
+def join(parts: Sequence[SparseRows]) -> SparseRows:
     """Rows beside rows."""
     if len(parts) == 1:
         return parts[0]

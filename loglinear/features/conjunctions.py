@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.rows import ONES, Rows, stack
+from loglinear.engine.rows import ONES, SparseRows, stack
 from loglinear.engine.threads import map_ahead
 from loglinear.features import combinations
 from loglinear.features.index import Namer, Vocabulary
@@ -54,7 +54,7 @@ class Conjunctions:
         starts = sorted(self.fixed[head] for head in heads)
         self.overlapping = any(later.startswith(start) for start, later in pairwise(starts))
 
-    def rows(self, sites: Sites, vocabulary: Vocabulary) -> Rows:
+    def rows(self, sites: Sites, vocabulary: Vocabulary) -> SparseRows:
         """A row for each site or, if the terms are joint, for each site and label."""
         choices = len(sites.labels) if self.joint and sites.candidates is None else 1
         atoms, values, slots, firsts = self._atoms(sites)
@@ -62,7 +62,7 @@ class Conjunctions:
         window = self.factors, self.kinds, firsts, self.reach, choices, sites.distinct[1], bounds
         keyed, terms = atoms.keys_and_powers(), len(self.heads)
 
-        def compose(span: tuple[int, int]) -> tuple[Rows, Namer]:
+        def compose(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
             rows = (span[1] - span[0]) * choices
             located, starts = np.empty((len(self.factors), rows), np.int64), _NONE
             combinations.locate(*window, span[0], located)
@@ -84,7 +84,7 @@ class Conjunctions:
                 data, ends = atoms.take(pieces.ravel())
                 return data, ends[:: self.depth]
 
-            return Rows(indptr, keys, amounts), namer
+            return SparseRows(indptr, keys, amounts), namer
 
         step = max(1, _ENTRIES_AT_ONCE // (choices * terms))
         spans = cut(len(sites), step)
@@ -122,17 +122,17 @@ def cut(size: int, step: int) -> list[tuple[int, int]]:
 
 
 def intern(
-    keyed: Callable[[tuple[int, int]], tuple[Rows, Namer]],
+    keyed: Callable[[tuple[int, int]], tuple[SparseRows, Namer]],
     spans: Sequence[tuple[int, int]],
     vocabulary: Vocabulary,
     threads: int,
     repeats: bool = True,
-) -> Rows:
+) -> SparseRows:
     """Make rows of keys for each span, in threads, and turn the keys into ids, in order."""
     growing = vocabulary.growing
 
-    def to_ids(rows: Rows, namer: Namer) -> Rows:
-        rows = Rows(rows.indptr, vocabulary.ids(rows.ids, namer), rows.values)
+    def to_ids(rows: SparseRows, namer: Namer) -> SparseRows:
+        rows = SparseRows(rows.indptr, vocabulary.ids(rows.ids, namer), rows.values)
         rows = rows if growing else rows.known()
         return rows.merged() if repeats or vocabulary.hashed else rows
 

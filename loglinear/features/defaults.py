@@ -9,7 +9,7 @@ import numpy as np
 
 from loglinear.columns import is_free_text
 from loglinear.features.fields import Fields, Given
-from loglinear.features.sites import Table
+from loglinear.features.sites import Frame
 from loglinear.features.template import FeatureTemplate
 from loglinear.features.text import Characters, Words
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
@@ -49,7 +49,7 @@ def token_templates(columns: int = 1) -> list[FeatureTemplate]:
     return templates
 
 
-def table_templates(table: Table) -> list[FeatureTemplate]:
+def table_templates(table: Frame) -> list[FeatureTemplate]:
     """Text templates for the columns of free text, and `Fields` for the rest."""
     templates, fields = [], []
     for name, column in table.columns.items():
@@ -64,7 +64,7 @@ def table_templates(table: Table) -> list[FeatureTemplate]:
 
 def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
     """The templates that suit these sites, or None if they are rows of numbers."""
-    if isinstance(items, Table):
+    if isinstance(items, Frame):
         numeric = all(column.dtype.kind in "biuf" for column in items.columns.values())
         return None if numeric else table_templates(items)
     if hasattr(items, "shape"):

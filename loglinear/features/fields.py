@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.rows import Rows, join
+from loglinear.engine.rows import SparseRows, join
 from loglinear.features.conjunctions import cut, intern
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.outputs import as_features, gather, not_finite, of_dicts
-from loglinear.features.sites import Sites, Table
+from loglinear.features.sites import Frame, Sites
 from loglinear.features.template import BulkTemplate
 
 _SITES_AT_ONCE = 512  # their strings stay in cache from one sweep to the next
@@ -20,14 +20,14 @@ _SITES_AT_ONCE = 512  # their strings stay in cache from one sweep to the next
 class _Records(BulkTemplate):
     """Alone, its features go by their own names, with no label before them."""
 
-    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
-        def keyed(span: tuple[int, int]) -> tuple[Rows, Namer]:
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
+        def keyed(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
             def fail(call: int, problem: object) -> Exception:
                 return sites.error(self.label, span[0] + call, problem)
 
             records = sites.candidates if self.kind == "joint" else sites.items
             names, indptr, values = self._named(records[slice(*span)], fail)
-            return Rows(indptr, names.keys(), values), names.take
+            return SparseRows(indptr, names.keys(), values), names.take
 
         return intern(keyed, cut(len(sites), _SITES_AT_ONCE), vocabulary, threads=1)
 
@@ -101,14 +101,14 @@ class Fields(_Records, name="Fields"):
             if value is not None:
                 yield str(field), value
 
-    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
         table = sites.items
-        if not isinstance(table, Table) or self.kind == "joint":
+        if not isinstance(table, Frame) or self.kind == "joint":
             return super().rows(sites, vocabulary, prefix)
         parts = [self._column(sites, field, vocabulary) for field in self._fields(table.columns)]
         return join(parts).known().merged()
 
-    def _column(self, sites: Sites, field: Any, vocabulary: Vocabulary) -> Rows:
+    def _column(self, sites: Sites, field: Any, vocabulary: Vocabulary) -> SparseRows:
         if field not in sites.items.columns:
             raise sites.error(self.label, 0, f"there is no column {field!r}")
         column = sites.items.columns[field]
@@ -116,7 +116,7 @@ class Fields(_Records, name="Fields"):
             cells = [cell if type(cell) is str else _category(cell) for cell in column.tolist()]
             names = Names.of([cell for cell in cells if cell is not None])
             indptr = offsets([cell is not None for cell in cells])
-            return Rows(indptr, vocabulary.ids_of(names, f"{field}:"))
+            return SparseRows(indptr, vocabulary.ids_of(names, f"{field}:"))
         try:
             values = column.astype(float)
         except (TypeError, ValueError) as error:
@@ -124,7 +124,7 @@ class Fields(_Records, name="Fields"):
         if not (good := np.isfinite(values)).all():
             raise sites.error(self.label, good.argmin(), not_finite(field, values[good.argmin()]))
         ids = np.repeat(vocabulary.ids_of(Names.of([str(field)])), len(values))
-        return Rows(np.arange(len(values) + 1), ids, values)
+        return SparseRows(np.arange(len(values) + 1), ids, values)
 
 
 def _category(value: Any) -> str | None:

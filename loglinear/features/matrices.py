@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, plain
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Columns, Vocabulary
 from loglinear.features.outputs import not_finite
-from loglinear.features.sites import Sites, Table
+from loglinear.features.sites import Frame, Sites
 
 
 class ColumnCountError(ValueError):
@@ -27,7 +27,7 @@ class ColumnCountError(ValueError):
 
 def columns_of(items: Any) -> Columns:
     """The vocabulary of a matrix or of a table of numbers."""
-    if isinstance(items, Table):
+    if isinstance(items, Frame):
         return Columns(len(items.columns), list(map(str, items.columns)))
     shape = _as_matrix(items).shape
     if not shape[1]:
@@ -35,11 +35,11 @@ def columns_of(items: Any) -> Columns:
     return Columns(shape[1])
 
 
-def matrix_features(sites: Sites, items: Any, vocabulary: Vocabulary) -> Rows | Array:
+def matrix_features(sites: Sites, items: Any, vocabulary: Vocabulary) -> SparseRows | Array:
     """The items as a dense matrix or as sparse rows, checked."""
     if not len(sites):
         return np.zeros((0, len(vocabulary)))
-    matrix = _as_matrix(_by_name(items, vocabulary) if isinstance(items, Table) else items)
+    matrix = _as_matrix(_by_name(items, vocabulary) if isinstance(items, Frame) else items)
     if matrix.shape[1] != len(vocabulary):
         raise ColumnCountError(matrix.shape[1], len(vocabulary))
     dense = isinstance(matrix, np.ndarray)
@@ -58,12 +58,12 @@ def matrix_features(sites: Sites, items: Any, vocabulary: Vocabulary) -> Rows | 
         raise ValueError(f"{sites.place(site)}: {problem}; NaN and inf cannot be features")
     if dense:
         return values
-    return Rows(
+    return SparseRows(
         plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32).view(np.uint32), values
     )
 
 
-def _by_name(table: Table, vocabulary: Any) -> Array:
+def _by_name(table: Frame, vocabulary: Any) -> Array:
     columns = {str(name): column for name, column in table.columns.items()}
     names = vocabulary.labels or list(columns)
     if missing := [name for name in names if name not in columns]:
@@ -110,7 +110,9 @@ def checked_sparse(matrix: Any) -> Any:
         raise ValueError(f"X is a malformed sparse matrix: {error}") from None
     matrix = matrix.tocsr()
     if matrix.ndim == 2 and not matrix.has_canonical_format:
-        rows = Rows(plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32).view(np.uint32))
+        rows = SparseRows(
+            plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32).view(np.uint32)
+        )
         if rows.repeats(matrix.shape[1]):
             matrix = matrix.copy()
             matrix.sum_duplicates()

@@ -1,4 +1,4 @@
-"""A chunk of input as the templates see it."""
+"""A portion of input as the templates see it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,14 +15,14 @@ class TemplateError(ValueError):
     """A template raised an error, or yielded something that is not a finite feature."""
 
 
-class Table(Sequence[Any]):
+class Frame(Sequence[Any]):
     """Rows held by column, as a data frame holds them. A row reads as a dict."""
 
     def __init__(self, columns: Mapping[Any, Any]) -> None:
         self.columns = columns
 
     @classmethod
-    def of(cls, frame: Any) -> "Table":
+    def of(cls, frame: Any) -> "Frame":
         """From a data frame. A missing value is NaN among numbers, and None elsewhere."""
         if len(set(frame.columns)) < len(frame.columns):
             raise ValueError(f"X has two columns of one name: {list(frame.columns)!r:.200}")
@@ -33,7 +33,7 @@ class Table(Sequence[Any]):
 
     def __getitem__(self, rows: Any) -> Any:
         picked = {name: column[rows] for name, column in self.columns.items()}
-        return picked if isinstance(rows, int | np.integer) else Table(picked)
+        return picked if isinstance(rows, int | np.integer) else Frame(picked)
 
     def __iter__(self) -> Iterator[dict[Any, Any]]:
         rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
@@ -56,7 +56,7 @@ def is_frame(value: Any) -> bool:
 
 def pick(items: Any, key: Any) -> Any:
     """One field of every item."""
-    return items.columns[key] if isinstance(items, Table) else [item[key] for item in items]
+    return items.columns[key] if isinstance(items, Frame) else [item[key] for item in items]
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.outputs import Outputs, as_features, gather
 from loglinear.features.sites import Sites
@@ -74,7 +74,7 @@ class FeatureTemplate(Registered, ABC):
     def extract(self, *given: Any, **_: Any) -> Iterable[Any]:
         """Yield names, which have the value 1, or (name, value) pairs."""
 
-    def reweigh(self, rows: Rows, counts: Array, total: float) -> Array:
+    def reweigh(self, rows: SparseRows, counts: Array, total: float) -> Array:
         """Override to use corpus statistics: return new values for this template's rows.
 
         `counts[rows.ids]` is the weight of the training sites that had each entry's feature, out
@@ -137,7 +137,7 @@ class BulkTemplate(FeatureTemplate):
     """A template that, standing alone, makes its rows without a Python call for each feature."""
 
     @abstractmethod
-    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
         """A row for each site, with no id twice in one."""
 
 

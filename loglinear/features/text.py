@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.rows import ONES, Rows
+from loglinear.engine.rows import ONES, SparseRows
 from loglinear.features import tokenizer
 from loglinear.features.conjunctions import intern
 from loglinear.features.index import Namer, Vocabulary
@@ -64,18 +64,18 @@ class _Ngrams(BulkTemplate):
     def extract(self, x: Any) -> Iterable[tuple[str, float]]:
         counts = Counter(self._normalised([self._text(x)])[0].strings())
         size = len(counts)
-        rows = Rows(
+        rows = SparseRows(
             np.array([0, size]), np.zeros(size, np.uint32), np.array([*counts.values()], float)
         )
         rows = rows._replace(values=self.reweigh(rows, np.ones(1), 1.0))
         yield from zip(counts, rows.full_values().tolist(), strict=True)
 
-    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> Rows:
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
         texts = self._texts(sites)
 
-        def keyed(span: tuple[int, int]) -> tuple[Rows, Namer]:
+        def keyed(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
             names, indptr = self._normalised(texts[slice(*span)])
-            return Rows(indptr, names.keys(prefix)), lambda new: names.take(new, prefix)
+            return SparseRows(indptr, names.keys(prefix)), lambda new: names.take(new, prefix)
 
         spans = [(0, len(texts))]
         if (characters := sum(map(len, texts))) > _CHARACTERS_AT_ONCE:
@@ -104,7 +104,7 @@ class _Ngrams(BulkTemplate):
     def reweighs(self) -> bool:
         return self.weighting in ("tfidf", "frequency") or type(self).reweigh is not _Ngrams.reweigh
 
-    def reweigh(self, rows: Rows, counts: Array, total: float) -> Array:
+    def reweigh(self, rows: SparseRows, counts: Array, total: float) -> Array:
         if self.weighting in ("binary", "count"):
             return rows.values if self.weighting == "count" else ONES
         values = rows.full_values()

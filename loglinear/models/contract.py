@@ -14,7 +14,7 @@ class ConvergenceWarning(UserWarning):
     """A fit ended short of the optimum, or there is none."""
 
 
-def familiar(own: type, name: str | None = None) -> Any:
+def with_sklearn_base(own: type, name: str | None = None) -> Any:
     """Our error or warning class and, if the program uses scikit-learn, its namesake as well."""
     theirs = sys.modules.get("sklearn.exceptions")
     return own if theirs is None else _both(own, getattr(theirs, name or own.__name__))

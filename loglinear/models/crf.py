@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from loglinear import tagging
+from loglinear.encoding.encoder import Encoded, Encoder, check_lengths
+from loglinear.encoding.labels import SETS, allowed_by
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import SparseRows
 from loglinear.engine.threads import thread_count
-from loglinear.models import tagging
-from loglinear.models.cluster import per_partition
-from loglinear.models.encoding.chunks import Chunk, chunks
-from loglinear.models.encoding.encoder import Encoded, Encoder, check_lengths
-from loglinear.models.encoding.labels import SETS, allowed_by
+from loglinear.limits import require
 from loglinear.models.estimator import LogLinear
-from loglinear.models.limits import require
+from loglinear.partitioned import per_partition
 from loglinear.structures import Chain, Scores
-from loglinear.training.batch import Batch
 
 
 @dataclass(eq=False, repr=False)
@@ -42,20 +42,20 @@ class CRF(LogLinear):
         super()._check()
         _listed_pairs(self.constraints)
 
-    def _chunks(
+    def _portions(
         self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
-    ) -> Iterator[Chunk]:
-        for chunk in chunks(X, y, weights, candidates):
-            yield chunk._replace(inputs=_held(chunk.inputs), outputs=_held(chunk.outputs))
+    ) -> Iterator[Portion]:
+        for portion in portions(X, y, weights, candidates):
+            yield portion._replace(inputs=_held(portion.inputs), outputs=_held(portion.outputs))
 
-    def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Chunk, Encoded]]:
-        """Encoded chunks, each with the labels that its sites are allowed."""
+    def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Portion, Encoded]]:
+        """Encoded portions, each with the labels that its sites are allowed."""
         encoder = self._model.space.encoder
-        for chunk in chunks(X, allowed, names=("allowed", "", "")):
-            encoded = self._encode(chunk if allowed is None else chunk._replace(outputs=None))
+        for portion in portions(X, allowed, names=("allowed", "", "")):
+            encoded = self._encode(portion if allowed is None else portion._replace(outputs=None))
             if allowed is not None:
-                encoded.allowed = _allowed(encoder, chunk, encoded.bounds)
-            yield chunk, encoded
+                encoded.allowed = _allowed(encoder, portion, encoded.bounds)
+            yield portion, encoded
 
     def _penalties(self) -> Array | None:
         """−inf for each forbidden pair of labels, the start and the end coming last."""
@@ -77,16 +77,16 @@ class CRF(LogLinear):
     def _best(self, scores: Scores) -> Array:
         return self.structure.best(self._constrain(scores))
 
-    def _decode(self, chunk: Chunk, encoded: Encoded) -> list[list[Any]]:
+    def _decode(self, portion: Portion, encoded: Encoded) -> list[list[Any]]:
         best = self._run(encoded, _within_allowed(self._best))
         if len(best) and best[best.argmin()] < 0:
             raise _infeasible(
-                chunk.numbers[np.searchsorted(encoded.bounds, best.argmin(), "right") - 1]
+                portion.numbers[np.searchsorted(encoded.bounds, best.argmin(), "right") - 1]
             )
-        return self._outputs(chunk, encoded.bounds, best)
+        return self._outputs(portion, encoded.bounds, best)
 
-    def _predict(self, chunk: Chunk) -> list[list[Any]]:
-        return self._decode(chunk, self._encode(chunk))
+    def _predict(self, portion: Portion) -> list[list[Any]]:
+        return self._decode(portion, self._encode(portion))
 
     @per_partition
     def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
@@ -140,7 +140,7 @@ class CRF(LogLinear):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of tokens predicted right, among those that have a label."""
-        return self._accuracy(self._chunks(X, self._need(y), sample_weight), _matches)
+        return self._accuracy(self._portions(X, self._need(y), sample_weight), _matches)
 
 
 def _listed_pairs(constraints: Any) -> bool:
@@ -161,23 +161,23 @@ def _held(sequences: Any) -> Any:
     return sequences
 
 
-def _allowed(encoder: Encoder, chunk: Chunk, bounds: Array) -> Rows:
+def _allowed(encoder: Encoder, portion: Portion, bounds: Array) -> SparseRows:
     sizes = np.diff(bounds).tolist()
-    each = [[None] * n if y is None else y for y, n in zip(chunk.outputs, sizes, strict=True)]
-    labels, found = encoder.structure.all_labellings(chunk.inputs, each)
-    check_lengths(chunk, bounds, found, "entries in allowed")
+    each = [[None] * n if y is None else y for y, n in zip(portion.outputs, sizes, strict=True)]
+    labels, found = encoder.structure.all_labellings(portion.inputs, each)
+    check_lengths(portion, bounds, found, "entries in allowed")
     rows, single = allowed_by(encoder.labels, labels)
     if (single == -2).any():
         site = int(single.argmin())
-        example = chunk.numbers[np.searchsorted(bounds, site, "right") - 1]
+        example = portion.numbers[np.searchsorted(bounds, site, "right") - 1]
         raise ValueError(
             f"example {example}: allowed has {labels[site]!r:.60}, which names no known label"
         )
     return rows
 
 
-def _within_allowed(function: Callable[[Scores], Any]) -> Callable[[Scores, Batch], Any]:
-    def limited(scores: Scores, batch: Batch) -> Any:
+def _within_allowed(function: Callable[[Scores], Any]) -> Callable[[Scores, Minibatch], Any]:
+    def limited(scores: Scores, batch: Minibatch) -> Any:
         if batch.allowed is not None:
             scores.limit(batch.allowed)
         return function(scores)

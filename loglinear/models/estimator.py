@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from loglinear import partitioned
+from loglinear.encoding.encoder import Encoded
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.features.matrices import ColumnCountError
-from loglinear.models import cluster, fitting
-from loglinear.models.contract import Contract, ConvergenceWarning, familiar
-from loglinear.models.encoding.chunks import Chunk, chunks
-from loglinear.models.encoding.encoder import Encoded
+from loglinear.inference.model import Model
+from loglinear.inference.weights import Key, Weights, keys_at
+from loglinear.models.contract import Contract, ConvergenceWarning, with_sklearn_base
 from loglinear.models.fitted import Fitted
-from loglinear.models.model import Model
-from loglinear.models.settings import Settings
-from loglinear.models.storage import restoring, saving
-from loglinear.models.weights import Key, Weights, keys_at
+from loglinear.settings import Settings
+from loglinear.storage import restoring, saving
 from loglinear.structures.base import Scores
-from loglinear.training.batch import Batch
-from loglinear.training.objective import Objective
 
 if TYPE_CHECKING:
-    from loglinear.models.insight.explanation import Explanation
-    from loglinear.models.insight.summary import Summary
+    from loglinear.insight.explanation import Explanation
+    from loglinear.insight.summary import Summary
+    from loglinear.training.objective import Objective
 
 
 class LogLinear(Settings, Fitted, Contract):
@@ -59,13 +59,15 @@ class LogLinear(Settings, Fitted, Contract):
         return self._fit(X, y, sample_weight, None, validation)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, candidates: Any, validation: Any) -> Self:
+        from loglinear.training import fitting  # a process that only predicts never loads it
+
         self._check()
         self._need(y)
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
                 raise ValueError("validation must be (X, y), or (X, y, candidates)")
             inputs, outputs, options = (*validation, None)[:3]
-            validation = self._chunks(inputs, self._need(outputs), None, options)
+            validation = self._portions(inputs, self._need(outputs), None, options)
         old = vars(self).get("_fitted") if self.warm_start else None
         if old is not None and self.hash_bits and not old.space.encoder.hashes(self.hash_bits):
             raise ValueError(
@@ -74,15 +76,19 @@ class LogLinear(Settings, Fitted, Contract):
             )
 
         def source() -> Any:
-            if cluster.is_partitioned(X):
-                return cluster.read(self, self._chunks, (X, y, sample_weight, candidates), old)
-            return fitting.read(self, self._chunks(X, y, sample_weight, candidates), old)
+            if partitioned.is_partitioned(X):
+                return partitioned.read(
+                    self, self._portions, (X, y, sample_weight, candidates), old
+                )
+            return fitting.read(self, self._portions(X, y, sample_weight, candidates), old)
 
         model = fitting.fit(self, source, old, validation, self._with_model, self._select)
         self._fitted = model
         if not model.result.converged and not model.result.stop.startswith("stopped"):
             warnings.warn(
-                f"the fit did not converge: {model.result.stop}", familiar(ConvergenceWarning), 3
+                f"the fit did not converge: {model.result.stop}",
+                with_sklearn_base(ConvergenceWarning),
+                3,
             )
         return self
 
@@ -93,7 +99,7 @@ class LogLinear(Settings, Fitted, Contract):
             )
         return y
 
-    def _select(self, objective: Objective) -> Array | None:
+    def _select(self, objective: "Objective") -> Array | None:
         """A hook: flags for the weights to train, or None for all."""
         return None
 
@@ -102,18 +108,18 @@ class LogLinear(Settings, Fitted, Contract):
         other._fitted = model
         return other
 
-    def _chunks(
+    def _portions(
         self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
-    ) -> Iterator[Chunk]:
-        return chunks(X, y, weights, candidates)
+    ) -> Iterator[Portion]:
+        return portions(X, y, weights, candidates)
 
-    def _encode(self, chunk: Chunk) -> Encoded:
+    def _encode(self, portion: Portion) -> Encoded:
         try:
-            return self._model.space.encoder.encode(chunk, thread_count(self.n_jobs))
+            return self._model.space.encoder.encode(portion, thread_count(self.n_jobs))
         except ColumnCountError as error:
             raise ColumnCountError(error.found, error.expected, type(self).__name__) from None
 
-    def _run(self, encoded: Encoded, function: Callable[[Scores, Batch], Array]) -> Array:
+    def _run(self, encoded: Encoded, function: Callable[[Scores, Minibatch], Array]) -> Array:
         """`function(scores, batch)` on each batch, with the results joined."""
         results = self._model.run(encoded, function, thread_count(self.n_jobs))
         return results[0] if len(results) == 1 else np.concatenate(results)
@@ -122,28 +128,28 @@ class LogLinear(Settings, Fitted, Contract):
         """The label number of each site in the best output."""
         return self.structure.best(scores)
 
-    def _outputs(self, chunk: Chunk, bounds: Array, best: Array) -> list[Any]:
+    def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
         labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
         labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
-        return list(map(self.structure.output, chunk.inputs, labellings))
+        return list(map(self.structure.output, portion.inputs, labellings))
 
-    def _predict(self, chunk: Chunk) -> Any:
-        encoded = self._encode(chunk)
+    def _predict(self, portion: Portion) -> Any:
+        encoded = self._encode(portion)
         return self._outputs(
-            chunk, encoded.bounds, self._run(encoded, lambda scores, _: self._best(scores))
+            portion, encoded.bounds, self._run(encoded, lambda scores, _: self._best(scores))
         )
 
-    @cluster.per_partition
+    @partitioned.per_partition
     def predict(self, X: Any) -> Any:
         """The most probable y for each x."""
-        return [y for chunk in self._chunks(X) for y in self._predict(chunk)]
+        return [y for portion in self._portions(X) for y in self._predict(portion)]
 
-    def _accuracy(self, data: Iterable[Chunk], matches: Callable[[Any, Any], Any]) -> float:
+    def _accuracy(self, data: Iterable[Portion], matches: Callable[[Any, Any], Any]) -> float:
         """`matches(predicted, y)` gives, for an example, how many are right and of how many."""
         right = total = 0.0
-        for chunk in data:
-            predicted = self._predict(chunk._replace(outputs=None))
-            some = chunk.weights @ np.array(list(map(matches, predicted, chunk.outputs)), float)
+        for portion in data:
+            predicted = self._predict(portion._replace(outputs=None))
+            some = portion.weights @ np.array(list(map(matches, predicted, portion.outputs)), float)
             right, total = right + some[0], total + some[1]
         if not total:
             raise ValueError("there are no examples to score")
@@ -152,14 +158,14 @@ class LogLinear(Settings, Fitted, Contract):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of examples predicted exactly."""
         return self._accuracy(
-            self._chunks(X, self._need(y), sample_weight), lambda a, b: (operator.eq(a, b), 1)
+            self._portions(X, self._need(y), sample_weight), lambda a, b: (operator.eq(a, b), 1)
         )
 
     def log_probability(self, X: Any, y: Any, **data: Any) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label."""
         problem, results = self._model.space.problem, [np.empty(0)]
-        for chunk in self._chunks(X, self._need(y), **data):
-            encoded = self._encode(chunk)
+        for portion in self._portions(X, self._need(y), **data):
+            encoded = self._encode(portion)
             results.append(
                 -self._run(encoded, lambda scores, batch: problem.residuals(batch, scores))
             )
@@ -167,9 +173,11 @@ class LogLinear(Settings, Fitted, Contract):
                 results[-1][~encoded.possible] = -np.inf
         return np.concatenate(results)
 
-    def _objective(self, X: Any, y: Any, weights: Any, **data: Any) -> tuple[Objective, Array]:
-        model = self._model
-        objective = model.objective(self._chunks(X, y, weights, **data), thread_count(self.n_jobs))
+    def _objective(self, X: Any, y: Any, weights: Any, **data: Any) -> tuple["Objective", Array]:
+        from loglinear.training.held_out import objective_on
+
+        model, portions = self._model, self._portions(X, y, weights, **data)
+        objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
         return objective, model.weights.astype(float)
 
     def observed_counts(
@@ -202,10 +210,10 @@ class LogLinear(Settings, Fitted, Contract):
 
     def explain(self, x: Any, position: int = 0, **data: Any) -> "Explanation":
         """Each feature's share of the winning label's margin over the runner-up, at a position."""
-        from loglinear.models.insight.explanation import explain
+        from loglinear.insight.explanation import explain
 
-        chunk = next(self._chunks([x], **_of_one(data)))
-        return explain(self._model, chunk, self._best, position)
+        portion = next(self._portions([x], **_of_one(data)))
+        return explain(self._model, portion, self._best, position)
 
     def summary(
         self, X: Any, y: Any, sample_weight: Any = None, *, reference: Any = None, **data: Any
@@ -214,7 +222,7 @@ class LogLinear(Settings, Fitted, Contract):
 
         Weights that matter only up to a constant are given relative to the label `reference`.
         """
-        from loglinear.models.insight.summary import summarise
+        from loglinear.insight.summary import summarise
 
         objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return summarise(self._model, objective, w, self.l2_, reference)

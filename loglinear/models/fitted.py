@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.extractor import BIAS, INPUT
 from loglinear.engine.arrays import Array
-from loglinear.features.extractor import BIAS, INPUT
-from loglinear.models.contract import NotFittedError, familiar
-from loglinear.models.model import Model
-from loglinear.models.weights import Key, Weights
-from loglinear.training.search import Search
-from loglinear.training.solve import Result
+from loglinear.inference.model import Model
+from loglinear.inference.result import Result, Search
+from loglinear.inference.weights import Key, Weights
+from loglinear.models.contract import NotFittedError, with_sklearn_base
 
 
 class Fitted:
@@ -24,7 +23,7 @@ class Fitted:
     @property
     def _model(self) -> Model:
         if "_fitted" not in vars(self):
-            raise familiar(NotFittedError)(
+            raise with_sklearn_base(NotFittedError)(
                 f"this {type(self).__name__} is not fitted yet: call fit first"
             )
         return self._fitted

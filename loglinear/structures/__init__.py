@@ -3,6 +3,15 @@
 from loglinear.structures.base import PerExampleStructure, Scores, Structure
 from loglinear.structures.chain import Chain
 from loglinear.structures.check import check_structure
+from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
 
-__all__ = ["Chain", "Enumeration", "PerExampleStructure", "Scores", "Structure", "check_structure"]
+__all__ = [
+    "Chain",
+    "Choice",
+    "Enumeration",
+    "PerExampleStructure",
+    "Scores",
+    "Structure",
+    "check_structure",
+]

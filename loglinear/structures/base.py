@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.engine.jit import kernel
-from loglinear.engine.rows import Rows
+from loglinear.engine.rows import SparseRows
 from loglinear.engine.vectors import LANES
 from loglinear.registry import Registered, Registry
 
@@ -34,7 +34,7 @@ class Scores(NamedTuple):
         """A copy."""
         return self._replace(nodes=self.nodes.astype(dtype), edges=self.edges.astype(dtype))
 
-    def limit(self, allowed: Rows) -> None:
+    def limit(self, allowed: SparseRows) -> None:
         """Rule out, at each site whose row lists any labels, all the others."""
         sites = np.repeat(np.arange(allowed.height), allowed.sizes)
         kept = self.nodes[sites, allowed.ids]

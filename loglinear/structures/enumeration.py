@@ -1,4 +1,4 @@
-"""Enumeration: y is one cell, a label of the only site or one of several candidate sites."""
+"""Enumeration: y is one of a fixed set of labels."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -36,18 +36,15 @@ class Enumeration(Structure, name="Enumeration"):
             yield [label if other == site else -1 for other in range(sites)]
 
     def widths(self, labels: int) -> tuple[int, int]:
-        return (1 if labels == 1 else 4 if labels <= 4 else round_up(labels)), 0
+        return (4 if labels <= 4 else round_up(labels)), 0
 
     def marginals(self, scores: Scores, weights: Array) -> Array:
         nodes, _, bounds, labels = scores
         log_z, sums = np.empty(len(weights)), np.empty(len(weights))
-        if (width := nodes.shape[1]) > 1:
-            lanes, padding = (0,) * min(width, LANES), np.zeros(width, nodes.dtype)
-            padding[labels:] = -np.inf
-            _softmax(nodes, bounds, weights, lanes, padding, log_z, sums)
-        else:  # candidates do not fill whole vectors, so all are exponentiated together
-            _subtract_maxima(cells := nodes.reshape(-1), bounds, log_z)
-            _normalise(np.exp(cells, out=cells), bounds, weights, sums)
+        width = nodes.shape[1]
+        lanes, padding = (0,) * min(width, LANES), np.zeros(width, nodes.dtype)
+        padding[labels:] = -np.inf
+        _softmax(nodes, bounds, weights, lanes, padding, log_z, sums)
         return log_z + np.log(sums)
 
     def best(self, scores: Scores) -> Array:
@@ -96,28 +93,6 @@ def _softmax(
         sums[i] = total(mass)
         for at in cells:
             store(nodes, at, load(nodes, at, zero) * (weights[i] / sums[i]))
-
-
-@kernel
-def _subtract_maxima(cells: Array, bounds: Array, maxima: Array) -> None:
-    for i in range(len(maxima)):
-        top = cells[bounds[i]]
-        for at in _cells(bounds, i, 1):
-            top = max(top, cells[at])
-        for at in _cells(bounds, i, 1):
-            cells[at] -= top
-        maxima[i] = top
-
-
-@kernel
-def _normalise(cells: Array, bounds: Array, weights: Array, sums: Array) -> None:
-    for i in range(len(weights)):
-        mass = 0.0
-        for at in _cells(bounds, i, 1):
-            mass += cells[at]
-        factor, sums[i] = weights[i] / mass, mass
-        for at in _cells(bounds, i, 1):
-            cells[at] *= factor
 
 
 @kernel

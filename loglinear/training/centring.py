@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block, DenseBlock, SparseBlock
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 
 _INPUTS = 1  # the grid after the bias
@@ -55,11 +55,11 @@ class Centring:
         return w
 
 
-def _valued(batch: Batch) -> list[Block]:
+def _valued(batch: Minibatch) -> list[Block]:
     return [b for b in batch.blocks if b.operand == _INPUTS + 1 and b.values().size]
 
 
-def _offsets(batches: Iterable[Batch], problem: Problem) -> tuple[list[tuple[Array, Array]]]:
+def _offsets(batches: Iterable[Minibatch], problem: Problem) -> tuple[list[tuple[Array, Array]]]:
     """From the first batch: the columns whose mean is over twice their spread, and those means."""
     for batch in batches:
         columns, centres = [np.empty(0, np.int64)], [np.empty(0)]
@@ -81,7 +81,7 @@ def _offsets(batches: Iterable[Batch], problem: Problem) -> tuple[list[tuple[Arr
     return ([],)
 
 
-def _absences(batches: Iterable[Batch], problem: Problem, columns: Array) -> tuple[Array]:
+def _absences(batches: Iterable[Minibatch], problem: Problem, columns: Array) -> tuple[Array]:
     """For each column, in how many rows it is not written exactly once."""
     wrong = np.zeros(len(columns), np.int64)
     for batch in batches:
@@ -95,7 +95,7 @@ def _absences(batches: Iterable[Batch], problem: Problem, columns: Array) -> tup
     return (wrong,)
 
 
-def _shifted(batch: Batch, shift: Array) -> Iterator[Batch]:
+def _shifted(batch: Minibatch, shift: Array) -> Iterator[Minibatch]:
     moved = {
         id(b): b.with_values(
             b.values() - (shift[b.rows.ids] if isinstance(b, SparseBlock) else shift)

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import ABSENT
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
@@ -148,11 +148,11 @@ def _median(values: Array) -> float:
     return float(np.median(values[:: len(values) // 1000 + 1])) if len(values) else 0.0
 
 
-def _valued(batches: Iterable[Batch], problem: Problem) -> tuple[bool]:
+def _valued(batches: Iterable[Minibatch], problem: Problem) -> tuple[bool]:
     return (any(block.values().size for batch in batches for block in batch.blocks),)
 
 
-def _moments(batches: Iterable[Batch], problem: Problem, dtype: Any) -> tuple[Array, ...]:
+def _moments(batches: Iterable[Minibatch], problem: Problem, dtype: Any) -> tuple[Array, ...]:
     sums = {function: problem.layout.blank(dtype) for function in (np.square, _present)}
     for batch in batches:
         ones = problem.blank(batch, dtype)
@@ -166,11 +166,13 @@ def _present(values: Array) -> Array:
     return (values != 0).astype(values.dtype)
 
 
-def _with_values(batch: Batch, function: Any) -> Batch:
+def _with_values(batch: Minibatch, function: Any) -> Minibatch:
     return replace(batch, blocks=[b.with_values(function(b.values())) for b in batch.blocks])
 
 
-def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -> tuple[Any, ...]:
+def _frequencies(
+    batches: Iterable[Minibatch], problem: Problem, grids: list[int]
+) -> tuple[Any, ...]:
     counts = {number: np.zeros(problem.layout.grids[number].attributes) for number in grids}
     sites = dense = 0
     for batch in batches:
@@ -184,7 +186,9 @@ def _frequencies(batches: Iterable[Batch], problem: Problem, grids: list[int]) -
     return sites, dense, *counts.values()
 
 
-def _usual(batches: Iterable[Batch], problem: Problem, head: dict[int, Array]) -> tuple[Array, int]:
+def _usual(
+    batches: Iterable[Minibatch], problem: Problem, head: dict[int, Array]
+) -> tuple[Array, int]:
     """Summed over the sites: the x² that a tenth of their batch exceeds (1 if that is 0), and 1."""
     total, count = np.zeros(sum(map(len, head.values()))), 0
     for batch in batches:
@@ -195,7 +199,7 @@ def _usual(batches: Iterable[Batch], problem: Problem, head: dict[int, Array]) -
 
 
 def _statistics(
-    batches: Iterable[Batch], problem: Problem, w: Array, head: dict[int, Array], rate: float
+    batches: Iterable[Minibatch], problem: Problem, w: Array, head: dict[int, Array], rate: float
 ) -> tuple[Array, Array, Array]:
     """The diagonal, Σ φ² · s · p · (1 − p), and from a sample of the sites G and C."""
     layout, k, size = problem.layout, problem.labels, sum(map(len, head.values()))
@@ -231,7 +235,7 @@ def _sample(weights: Array, rate: float) -> tuple[Array, Array]:
     return np.searchsorted(totals, (np.arange(count) + 0.5) * step), np.full(count, step)
 
 
-def _head_columns(batch: Batch, head: dict[int, Array], rows: Array) -> Array:
+def _head_columns(batch: Minibatch, head: dict[int, Array], rows: Array) -> Array:
     columns = {number: np.zeros((len(rows), len(ids))) for number, ids in head.items()}
     for block in batch.blocks:
         if not len(ids := head.get(block.operand - 1, ())):

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, aligned_zeros, dot, offsets, ranges, round_up
 from loglinear.engine.blocks import SparseBlock
-from loglinear.engine.rows import Rows, join, stack
+from loglinear.engine.rows import SparseRows, join, stack
 from loglinear.engine.threads import run_groups
 from loglinear.engine.vectors import LANES
+from loglinear.parallel.disk import FiledRows, SpillingShards
 from loglinear.training import dual_binary, dual_kernels
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Iterate, bias_reach
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
-from loglinear.training.spill import FiledRows, SpillingShards
 
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
 _RECENTRINGS = 3  # of the bias, in each iteration
@@ -47,7 +47,7 @@ def suits(objective: Objective, prior: Prior) -> bool:
     return not dense and sum(sizes) * each <= shards.budget
 
 
-def _survey(batches: Iterable[Batch], problem: Problem) -> tuple[int, list[int], int]:
+def _survey(batches: Iterable[Minibatch], problem: Problem) -> tuple[int, list[int], int]:
     """Blocks that are not sparse, the examples in each batch, and all entries."""
     dense, sizes, entries = 0, [], 0
     for batch in batches:
@@ -62,7 +62,7 @@ class _Pool(NamedTuple):
     """Batches joined, so that visits can go in random order. `examples` numbers them among all."""
 
     examples: Array | slice
-    rows: Rows
+    rows: SparseRows
     gold: Array
     weights: Array
     norms: Array

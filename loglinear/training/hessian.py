@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import CellBlock, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.vectors import item, load, store, zeros4
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 
@@ -39,7 +39,7 @@ def derivatives(objective: Objective) -> Callable[[Array], tuple[float, Array, A
 
 
 def _derivatives(
-    batches: Iterable[Batch], problem: Problem, w: Array, designs: dict[int, Array] | None
+    batches: Iterable[Minibatch], problem: Problem, w: Array, designs: dict[int, Array] | None
 ) -> tuple[float, Array, Array]:
     operands, loss = problem.layout.spread(w), 0.0
     gradient, hessian = np.zeros(len(w)), np.zeros((len(w), len(w)))
@@ -58,7 +58,7 @@ def _derivatives(
     return loss, gradient, hessian
 
 
-def _design(problem: Problem, batch: Batch) -> Array:
+def _design(problem: Problem, batch: Minibatch) -> Array:
     """A written out: φ for each site and label, padded to one vector if shorter."""
     layout, sites, blocks = problem.layout, int(batch.bounds[-1]), batch.blocks
     alone = len(blocks) == problem.labels == 1 and isinstance(blocks[0], DenseBlock)

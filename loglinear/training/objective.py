@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import SparseBlock
 from loglinear.engine.rows import ABSENT
-from loglinear.training.batch import Batch, Problem
-from loglinear.training.shards import Shards
+from loglinear.parallel.shards import Shards
 
-Batches = Iterable[Batch]
+Batches = Iterable[Minibatch]
 
 
 class Objective:
@@ -96,7 +96,7 @@ def _totals(batches: Batches, problem: Problem) -> tuple[float, float, int]:
     energy, weight, examples = 0.0, 0.0, 0
     for batch in batches:
         sites = 1 if problem.structure.enumerated else np.diff(batch.bounds)
-        energy, weight = energy + batch.energy, weight + float((batch.weights * sites).sum())
+        energy, weight = energy + batch.squared_norm, weight + float((batch.weights * sites).sum())
         examples += int(np.count_nonzero(batch.weights))
     return energy, weight, examples
 
@@ -168,14 +168,14 @@ def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
     return (list({block.operand for block in blocks if not isinstance(block, SparseBlock)}),)
 
 
-def _widened(batch: Batch) -> Iterator[Batch]:
+def _widened(batch: Minibatch) -> Iterator[Minibatch]:
     yield replace(
         batch, blocks=[b.with_values(b.values().astype(np.float64)) for b in batch.blocks]
     )
 
 
 def _converted(
-    batch: Batch, old: Problem, new: Problem, places: Array, dtype: Any
-) -> Iterator[Batch]:
+    batch: Minibatch, old: Problem, new: Problem, places: Array, dtype: Any
+) -> Iterator[Minibatch]:
     converted = (new.layout.convert(block, old.layout, places, dtype) for block in batch.blocks)
     yield replace(batch, blocks=[block for blocks in converted for block in blocks])

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.jit import kernel
 from loglinear.structures.base import output_scores
-from loglinear.training.batch import Batch, Problem
 from loglinear.training.gap import Gap, Iterate, extrapolated
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
@@ -59,7 +59,7 @@ def iterative_scaling(
         )
 
 
-def _levels(batches: Iterable[Batch], problem: Problem, most: int) -> tuple[int, list[float]]:
+def _levels(batches: Iterable[Minibatch], problem: Problem, most: int) -> tuple[int, list[float]]:
     ones, negative, levels = problem.layout.spread(np.ones(problem.layout.size)), 0, []
     for batch in batches:
         negative += any(block.values().min(initial=0) < 0 for block in batch.blocks)
@@ -70,7 +70,7 @@ def _levels(batches: Iterable[Batch], problem: Problem, most: int) -> tuple[int,
 
 
 def _expectations(
-    batches: Iterable[Batch],
+    batches: Iterable[Minibatch],
     problem: Problem,
     w: Array,
     levels: Array,

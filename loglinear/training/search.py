@@ -1,12 +1,13 @@
 """l2="auto": the strength with the lowest log loss on held-out examples."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
-from loglinear.training.batch import Batch, Problem
+from loglinear.inference.result import Search
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 from loglinear.training.solve import Solver, Watcher
@@ -14,20 +15,6 @@ from loglinear.training.solve import Solver, Watcher
 _FOLDS = 5
 _FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest first
 Split = tuple[int, Array]  # the seed, and the labels that may be held out
-
-
-@dataclass(frozen=True)
-class Search:
-    """The strengths tried, their mean log loss on held-out examples, and which those were."""
-
-    strengths: tuple[float, ...]
-    losses: tuple[float, ...]
-    held_out: Array = field(repr=False)
-
-    @property
-    def best(self) -> float:
-        """The strength chosen."""
-        return self.strengths[int(np.argmin(self.losses))]
 
 
 def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
@@ -62,7 +49,7 @@ def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
     return Search(tuple(strengths), tuple(losses), np.concatenate(marks))
 
 
-def _fifths(batch: Batch, seed: int) -> tuple[Array, Array]:
+def _fifths(batch: Minibatch, seed: int) -> tuple[Array, Array]:
     """Each example's label (a sequence's first), and flags on a random fifth of each label's."""
     random = np.random.default_rng([seed, len(batch.gold), int(batch.gold.sum()) & 0xFFFFFFFF])
     labels = np.append(batch.gold, -1)[batch.bounds[:-1]]
@@ -72,7 +59,7 @@ def _fifths(batch: Batch, seed: int) -> tuple[Array, Array]:
     return labels, flags
 
 
-def _trained_labels(batches: Iterable[Batch], problem: Problem, seed: int) -> tuple[Array]:
+def _trained_labels(batches: Iterable[Minibatch], problem: Problem, seed: int) -> tuple[Array]:
     counts = np.zeros(problem.labels + 1)  # the last is for −1, no label
     for batch in batches:
         labels, flags = _fifths(batch, seed)
@@ -80,18 +67,18 @@ def _trained_labels(batches: Iterable[Batch], problem: Problem, seed: int) -> tu
     return (counts,)
 
 
-def _held_out(batch: Batch, split: Split) -> Array:
+def _held_out(batch: Minibatch, split: Split) -> Array:
     """A label with no example left to learn from would only favour the strongest prior."""
     labels, flags = _fifths(batch, split[0])
     return flags & split[1][labels]
 
 
-def _side(batch: Batch, split: Split, held: bool) -> Iterator[Batch]:
+def _side(batch: Minibatch, split: Split, held: bool) -> Iterator[Minibatch]:
     yield replace(batch, weights=batch.weights * (_held_out(batch, split) == held))
 
 
 def _marks(
-    batches: Iterable[Batch], problem: Problem, split: Split
+    batches: Iterable[Minibatch], problem: Problem, split: Split
 ) -> tuple[list[Array], float, float]:
     marks, weight, rest = [], 0.0, 0.0
     for batch in batches:

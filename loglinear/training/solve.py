@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.inference.result import Result
+from loglinear.parallel.memory import ThreadShards
 from loglinear.training import dual, hessian
 from loglinear.training.centring import Centring
 from loglinear.training.gap import Iterate
@@ -18,24 +20,10 @@ from loglinear.training.newton import newton
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 from loglinear.training.scaling import iterative_scaling
-from loglinear.training.shards import ThreadShards
 from loglinear.training.working_set import working_set
 
 SOLVERS = ("auto", "lbfgs", "newton", "dual", "iis", "gis")
 _SEPARABLE = "{} is separable, so weights without a prior have no finite optimum: set l2 > 0"
-
-
-@dataclass(frozen=True)
-class Result:
-    """How a fit ended. `gap` is (f − f*) / f; `history` has the objective after each iteration."""
-
-    objective: float
-    gap: float
-    iterations: int
-    converged: bool
-    stop: str
-    solver: str = ""
-    history: tuple[float, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

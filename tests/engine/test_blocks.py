@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from loglinear.engine.blocks import NODES
 from loglinear.engine.jit import kernel
 from loglinear.engine.layout import Grid, Layout
-from loglinear.engine.rows import ABSENT, Rows, join, sparse, stack
+from loglinear.engine.rows import ABSENT, SparseRows, join, sparse, stack
 from loglinear.engine.vectors import exp, load, store, zeros16
 from loglinear.structures import Enumeration
 
@@ -33,7 +33,7 @@ def test_blocks_apply_the_matrix_and_its_transpose(dtype, labels, share, form):
     width = Enumeration().widths(labels)[0]
     pairs = None if share == 1 else np.flatnonzero(exists)
     layout = Layout([Grid(12, labels, pairs, NODES, width, dense=form == "dense")])
-    features = {"dense": X, "sparse": sparse(X), "binary": Rows(*sparse(X)[:2])}[form]
+    features = {"dense": X, "sparse": sparse(X), "binary": SparseRows(*sparse(X)[:2])}[form]
     W, amounts = random.normal(size=exists.shape) * exists, random.normal(size=(30, width))
     operands, counts = layout.spread(W[exists].astype(dtype)), layout.blank(dtype)
     scores = np.zeros((30, width), dtype)
@@ -48,7 +48,7 @@ def test_blocks_apply_the_matrix_and_its_transpose(dtype, labels, share, form):
 def test_rows_stack_join_merge_and_renumber_as_matrices_do():
     random = np.random.default_rng(0)
     A, B = random_matrix(random), random_matrix(random, binary=True)
-    a, b = sparse(A), Rows(*sparse(B)[:2])
+    a, b = sparse(A), SparseRows(*sparse(B)[:2])
     assert_array_equal(dense(stack([a, b]), 12), np.vstack([A, B]))
     both = join([a, b])
     assert both.repeats(12)

@@ -85,7 +85,7 @@ def test_min_count_counts_sites_whatever_the_values():
 def test_generators_and_parts_equal_lists(kind, monkeypatch):
     X, y = kind.data(40)
     whole = kind.model(min_count=2).fit(X, y)
-    monkeypatch.setattr("loglinear.models.encoding.chunks._STREAMED", 7)
+    monkeypatch.setattr("loglinear.encoding.portions._STREAMED", 7)
     streamed = kind.model(min_count=2).fit(iter(X), iter(y), iter([1] * 40))
     assert_same(streamed, whole)
     assert_same(kind.model(min_count=2).fit(Parts([X[:1], [], X[1:]]), y), whole)

@@ -9,8 +9,8 @@ import pycrfsuite
 import pytest
 
 import loglinear
-from loglinear.models import crfsuite
-from loglinear.models.storage.container import ModelFileError
+from loglinear.storage import crfsuite
+from loglinear.storage.container import ModelFileError
 
 LABELS = ["O", "I-x", "B-x", "名"]
 

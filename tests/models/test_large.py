@@ -15,17 +15,17 @@ import psutil
 import pytest
 
 from loglinear import CRF, MaxEnt, load
+from loglinear.encoding import ingest, portions
 from loglinear.features import TemplateError, Word, Words, input_template
-from loglinear.models.encoding import chunks, ingest
-from loglinear.models.limits import parse_size
-from loglinear.training import spill
+from loglinear.limits import parse_size
+from loglinear.parallel import disk
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "_STREAMED", 256)
+    monkeypatch.setattr(portions, "_STREAMED", 256)
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_full_disk_is_reported_with_the_remedy(monkeypatch):
     def full(**_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(spill.tempfile, "TemporaryFile", full)
+    monkeypatch.setattr(disk.tempfile, "TemporaryFile", full)
     with pytest.raises(OSError, match=r"No space left on device.*set TMPDIR"):
         CRF(memory=1000).fit(*sentences())
 
@@ -142,7 +142,7 @@ def test_a_full_disk_is_reported_with_the_remedy(monkeypatch):
 RESIDENT = """
 import re, numpy as np, scipy.sparse
 from loglinear import MaxEnt
-from loglinear.models.encoding.chunks import Parts
+from loglinear.encoding.portions import Parts
 
 def fit(parts, memory):
     part = scipy.sparse.random(1000, 500, 0.1, "csr", random_state=0)

@@ -14,8 +14,8 @@ import pytest
 
 from loglinear import CRF, MaxEnt, load
 from loglinear.features import FeatureTemplate, Transitions, Word, Words
-from loglinear.models.storage import container
-from loglinear.models.storage.container import ModelFileError
+from loglinear.storage import container
+from loglinear.storage.container import ModelFileError
 
 FORMAT1 = Path(__file__).parent / "format1"
 RECORD = json.loads((FORMAT1 / "predictions.json").read_text("utf-8"))

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from loglinear import CRF, MaxEnt
 from loglinear.features import Transitions, Word, Words, joint_template
-from loglinear.models.model import objective_on
+from loglinear.training.held_out import objective_on
 from loglinear.training.hessian import derivatives
 
 
@@ -96,6 +96,6 @@ def test_float32_keeps_the_gradient_of_a_transition_that_is_nearly_certain():
     X, y = [["a"] * 40] * 500 + [["b"]], [["x"] * 40] * 500 + [["y"]]
     model = CRF([Word()], bias=False, l2=10).fit(X, y)
     wide, w = model._objective(X, y, None)
-    narrow = objective_on(model._model.space, model._chunks(X, y), 1, np.float32)
+    narrow = objective_on(model._model.space, model._portions(X, y), 1, np.float32)
     w = (w * 1.3).astype(np.float32)
     assert_allclose(narrow.evaluate(w)[1], wide.evaluate(w.astype(float))[1], atol=0.01)

@@ -1,0 +1,1 @@
+"""X and y to minibatches, and which weights exist."""

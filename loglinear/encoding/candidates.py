@@ -1,0 +1,60 @@
+"""The candidates of a portion, and which of them is gold."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from loglinear.encoding.portions import Portion
+from loglinear.engine.arrays import Array, offsets, plain
+from loglinear.engine.jit import kernel
+
+_NUMBERS = set(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
+
+
+def all_candidates(portion: Portion) -> tuple[Any, Array]:
+    """The candidates end to end, and where each example's start."""
+    lists = portion.candidates
+    if isinstance(lists, np.ndarray) and lists.ndim > 1:
+        return lists.reshape(-1, *lists.shape[2:]), np.arange(len(lists) + 1) * lists.shape[1]
+    return list(chain.from_iterable(lists)), offsets(list(map(len, lists)))
+
+
+def chosen(portion: Portion) -> Array:
+    """The place of each example's y among its candidates."""
+    lists, outputs = portion.candidates, portion.outputs
+    wanted = np.asarray(outputs) if getattr(lists, "dtype", None) in _NUMBERS else np.empty(())
+    if wanted.dtype in _NUMBERS and wanted.ndim and wanted.shape[1:] == lists.shape[2:]:
+        options, wanted = lists.reshape(*lists.shape[:2], -1), wanted.reshape(len(lists), -1)
+        options, wanted = plain(options, options.dtype), plain(wanted, wanted.dtype)
+        _first_equal(options, wanted, places := np.full(len(lists), -1))
+    else:
+        places = np.array(list(map(position, lists, outputs)))
+    if (places < 0).any():
+        i = places.argmin()
+        raise ValueError(
+            f"example {portion.numbers[i]}: y = {outputs[i]!r:.60} is not among its candidates"
+        )
+    return places
+
+
+@kernel
+def _first_equal(options: Array, wanted: Array, places: Array) -> None:
+    for i in range(len(options)):
+        for n in range(options.shape[1]):
+            j = 0
+            while j < options.shape[2] and options[i, n, j] == wanted[i, j]:
+                j += 1
+            if j == options.shape[2]:
+                places[i] = n
+                break
+
+
+def position(candidates: Any, y: Any) -> int:
+    """The place of the first candidate equal to y, or −1."""
+    if isinstance(y, np.ndarray) or isinstance(candidates[0], np.ndarray):
+        return next((n for n, option in enumerate(candidates) if np.array_equal(option, y)), -1)
+    try:
+        return list(candidates).index(y)
+    except ValueError:  # y is absent, or holds arrays, which == cannot compare
+        return next((n for n, option in enumerate(candidates) if option is y), -1)

@@ -1,0 +1,61 @@
+"""From labels, and sets of allowed labels, to their numbers."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.rows import SparseRows
+from loglinear.registry import is_time
+
+SETS = (set, frozenset, list)
+
+
+def numbered(known: dict[Any, int], labels: Any, learn: bool = False) -> Array:
+    """The number of each label: −1 for None, −2 for an unknown one, unless `known` may learn it."""
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "biu" and labels.ndim == 1:
+        distinct = np.unique(labels)
+        return numbered(known, distinct.tolist(), learn)[np.searchsorted(distinct, labels)]
+    if isinstance(labels, np.ndarray):
+        labels = list(labels) if is_time(labels) else labels.tolist()
+    numbers = dict.fromkeys(labels, -1)
+    for label in numbers:
+        if label is not None:
+            if learn and label not in known:
+                known[_checked(label)] = len(known)
+            numbers[label] = known.get(label, -2)
+    return np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+
+
+def allowed_by(
+    known: dict[Any, int], labels: Sequence[Any], learn: bool = False
+) -> tuple[SparseRows, Array]:
+    """For None, a label or a set at each site: the known labels that it allows, and the one
+    label's number (−1 if there are several, −2 if none is known)."""
+    sets = [() if y is None else _sorted(y) if isinstance(y, SETS) else (y,) for y in labels]
+    numbers = numbered(known, list(chain.from_iterable(sets)), learn)
+    ids = np.maximum(numbers, -1).astype(np.uint32)  # −1 wraps round to ABSENT
+    rows = SparseRows(offsets(list(map(len, sets))), ids).known()
+    single, sizes = np.full(len(sets), -1), rows.sizes
+    single[sizes == 1] = rows.ids[rows.indptr[:-1][sizes == 1]]
+    single[(sizes == 0) & np.array([y is not None for y in labels], bool)] = -2
+    return rows, single
+
+
+def _checked(label: Any) -> Any:
+    if isinstance(label, np.generic) and not is_time(label):
+        label = label.item()
+    if type(label).__name__ in ("NAType", "NaTType") or (is_time(label) and np.isnat(label)):
+        raise ValueError(f"y holds {label!r}: every example needs a label")
+    if isinstance(label, complex) or (isinstance(label, float) and not label.is_integer()):
+        raise ValueError(
+            f"Unknown label type: y holds {label!r}, but labels are classes, "
+            "not continuous values, NaN or infinity"
+        )
+    return label
+
+
+def _sorted(labels: Iterable[Any]) -> list[Any]:
+    return sorted(set(labels), key=repr)

@@ -1,0 +1,77 @@
+"""One pass of any model: scores = A·w, then the structure, then counts = Aᵀ·μ."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import Block
+from loglinear.engine.layout import Layout
+from loglinear.engine.rows import SparseRows
+from loglinear.structures.base import Scores, Structure, add_output, output_scores
+
+
+@dataclass
+class Minibatch:
+    """Examples whose scores fit in cache together, with their blocks of A.
+
+    `gold` is the label number of each site, or −1. If labels are partial, `allowed` lists those
+    that each site may take instead; an empty row allows all.
+    """
+
+    blocks: list[Block]
+    bounds: Array
+    weights: Array
+    gold: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    allowed: SparseRows | None = None
+    squared_norm: float = 0.0  # Σ s · ‖φ‖² over the sites, which sets the default prior
+
+
+@dataclass
+class Problem:
+    """What all batches share. `labels` is the number of columns of scores in use."""
+
+    structure: Structure
+    layout: Layout
+    labels: int
+    own_edges: bool = False
+
+    def scores(self, batch: Minibatch, operands: list[Array]) -> Scores:
+        """A · w."""
+        scores = self.blank(batch, operands[0].dtype)
+        for block in batch.blocks:
+            block.score(operands[block.operand], scores[block.target])  # type: ignore[arg-type]
+        return scores
+
+    def blank(self, batch: Minibatch, dtype: Any) -> Scores:
+        """Scores of zero."""
+        return self.structure.blank(batch.bounds, self.labels, dtype, self.own_edges)
+
+    def expect(self, batch: Minibatch, amounts: Scores, counts: list[Array]) -> None:
+        """counts += Aᵀ · amounts."""
+        for block in batch.blocks:
+            block.expect(amounts[block.target], counts[block.operand])  # type: ignore[arg-type]
+
+    def observed(self, batch: Minibatch, scores: Scores) -> tuple[Array, Scores]:
+        """log Σ exp(score) over the outputs that the gold labels allow, and s · their marginals."""
+        if batch.allowed is None:
+            gold = self.blank(batch, scores.nodes.dtype)
+            add_output(gold, batch.gold, batch.weights)
+            return output_scores(scores, batch.gold), gold
+        gold = scores.astype(scores.nodes.dtype)
+        gold.limit(batch.allowed)
+        return self.structure.marginals(gold, batch.weights), gold
+
+    def residuals(self, batch: Minibatch, scores: Scores) -> Array:
+        """Return −log p(y | x) of each example, and overwrite the scores with s · (μ − gold)."""
+        if batch.allowed is None:
+            numerators = output_scores(scores, batch.gold)
+            log_z = self.structure.marginals(scores, batch.weights)
+            add_output(scores, batch.gold, -batch.weights)
+        else:
+            numerators, gold = self.observed(batch, scores)
+            log_z = self.structure.marginals(scores, batch.weights)
+            scores.nodes[:] -= gold.nodes
+            scores.edges[:] -= gold.edges
+        return log_z - numerators

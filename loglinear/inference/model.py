@@ -1,0 +1,75 @@
+"""A fitted model: a feature space and its weights. It never changes, so threads can share it."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from loglinear.encoding.encoder import Encoded
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.space import Space
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import map_ahead, serial_blas
+from loglinear.inference.result import Result
+from loglinear.structures.base import Scores
+
+T = TypeVar("T")
+
+
+@dataclass
+class Model:
+    """`l2` is the prior used. `sparse` marks an L1 fit, `well_formed` one on BIO or BIOES."""
+
+    space: Space
+    weights: Array
+    result: Result
+    l2: Any = None
+    sparse: bool = False
+    well_formed: bool = False
+    search: Any = None  # how l2="auto" chose
+    cache: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def __reduce__(self) -> Any:
+        state = self.result, self.l2, self.sparse, self.well_formed, self.search
+        return Model, (replace(self.space), self.weights, *state)
+
+    @cached_property
+    def pruned(self) -> "Model":
+        """Without L1's zeros. It predicts and is saved, so a loaded model gives the same bits."""
+        kept = self.weights != 0
+        space, weights = self.space.keeping(kept), self.weights[kept]
+        return replace(self, space=space, weights=weights, sparse=False, cache={})
+
+    @property
+    def predictor(self) -> "Model":
+        """The model that predicts."""
+        return self.pruned if self.sparse else self
+
+    @cached_property
+    def operands(self) -> list[Array]:
+        """The weights as the blocks read them, in float64."""
+        layout = self.space.problem.layout
+        if not all(grid.whole for grid in layout.grids if grid.size):
+            return layout.spread(self.weights.astype(np.float64))
+        # No block reads the flat vector, so it need not be widened.
+        grids = zip(layout.grids, layout.split(self.weights), strict=True)
+        return [np.empty(0), *(grid.spread(w, np.float64) for grid, w in grids)]
+
+    def run(
+        self, encoded: Encoded, function: Callable[[Scores, Minibatch], T], threads: int
+    ) -> list[T]:
+        """`function(scores, batch)` for each batch of a portion."""
+        model = self.predictor
+        space, operands = model.space, model.operands
+
+        def work(span: tuple[int, int]) -> T:
+            batch = space.batch(encoded, span, np.float64)
+            return function(space.problem.scores(batch, operands), batch)
+
+        if len(spans := space.spans(encoded)) == 1:
+            return [work(spans[0])]
+        with serial_blas if space.encoder.matrix is not None else contextlib.nullcontext():
+            return list(map_ahead(work, spans, threads))

@@ -1,0 +1,174 @@
+"""Why a label won: the margin w · (φ(x, best) − φ(x, runner-up)), feature by feature."""
+
+import html
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from loglinear.encoding.encoder import Encoded, Encoder
+from loglinear.encoding.labels import allowed_by
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion
+from loglinear.engine.arrays import Array, aligned_zeros
+from loglinear.engine.blocks import Block, CellBlock, SparseBlock
+from loglinear.engine.layout import Layout
+from loglinear.inference.model import Model
+from loglinear.inference.weights import keys_at
+from loglinear.insight.display import shown
+from loglinear.metrics import table
+from loglinear.structures.base import Scores, add_output
+
+# Not −inf: where nothing else is allowed, decoding then returns the same label instead of failing.
+_LAST_RESORT = -1e300
+_TOP = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Each feature's share of the margin by which `label` beat `runner_up`.
+
+    `margin` is log p(best output) − log p(best output with another label at `position`), and
+    `shares` add up to it, largest first. `knock_on` has the (label, runner-up) of any other
+    positions where the two outputs differ. If no other label is possible, the margin is infinite.
+    """
+
+    label: Any
+    runner_up: Any
+    margin: float
+    shares: dict[str, float]
+    position: int | None = None
+    knock_on: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+
+    def text(self, top: int = _TOP) -> str:
+        """A table of the `top` largest shares, with the rest in one row."""
+        rows = [(name, f"{share:+.4f}") for name, share in self._rows(top)]
+        body = [table([("feature", "share"), *rows], left=1)] if rows else []
+        return "\n".join([self._headline(), *body])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        rows = self._rows(_TOP)
+        largest = max((abs(share) for _, share in rows), default=0) or 1
+        body = "".join(
+            f'<tr><td style="text-align:left"><code>{html.escape(name)}</code></td>'
+            f'<td style="text-align:right">{share:+.4f}</td>'
+            f'<td><div style="height:0.8em;width:{8 * abs(share) / largest:.2f}em;'
+            f'background:{"#2166ac" if share > 0 else "#b2182b"}"></div></td></tr>'
+            for name, share in rows
+        )
+        # Notebooks typeset whatever lies between dollar signs, except under these classes.
+        return (
+            '<table class="tex2jax_ignore mathjax_ignore">'
+            f"<caption><code>{html.escape(self._headline())}</code></caption>{body}</table>"
+        )
+
+    def _headline(self) -> str:
+        where = "" if self.position is None else f"position {self.position}: "
+        if math.isinf(self.margin):
+            return f"{where}{shown(self.label)} is the only possible answer"
+        line = f"{where}{shown(self.label)} beats {shown(self.runner_up)} by {self.margin:.4f}"
+        others = [f"{shown(a)} to {shown(b)} at {t}" for t, (a, b) in self.knock_on.items()]
+        return line + (f" (the runner-up also turns {', '.join(others)})" if others else "")
+
+    def _rows(self, top: int) -> list[tuple[str, float]]:
+        shares = list(self.shares.items())
+        rows = [(shown(name), share) for name, share in shares[:top]]
+        if rest := [share for _, share in shares[top:]]:
+            rows.append((f"({len(rest):,} more)", math.fsum(rest)))
+        return rows
+
+
+def explain(
+    model: Model, portion: Portion, decode: Callable[[Scores], Array], position: int
+) -> Explanation:
+    """Explain the one example of a portion. `decode` finds the best labelling under some scores."""
+    model = model.predictor
+    encoder, problem = model.space.encoder, model.space.problem
+    encoded = _encoded(encoder, portion)
+    batch = model.space.batch(encoded, (0, 1), np.float64)
+    scores = problem.scores(batch, model.operands)
+    if batch.allowed is not None:
+        scores.limit(batch.allowed)
+    best = decode(scores.astype(np.float64))
+
+    single = problem.structure.enumerated
+    positions = 1 if single else len(best)
+    if not -positions <= operator.index(position) < positions:
+        raise ValueError(f"there is no position {position}: the example has {positions}")
+    site = int(best.argmax()) if single else position % positions
+    if best[site] < 0:
+        raise ValueError(f"the best output has no label at position {position} to explain")
+    scores.nodes[site, best[site]] = _LAST_RESORT
+    rival = decode(scores)
+
+    def answer(labelling: Array, site: int) -> Any:
+        if encoder.candidates:
+            return portion.candidates[0][labelling.argmax()]
+        return model.space.classes[labelling[site]] if labelling[site] >= 0 else None
+
+    label, place = answer(best, site), None if single else site
+    if rival[site] == best[site]:
+        return Explanation(label, None, math.inf, {}, place)
+    shares = _shares(model, batch, best, rival)
+    changed = [] if single else np.flatnonzero(best != rival).tolist()
+    knock_on = {t: (answer(best, t), answer(rival, t)) for t in changed if t != site}
+    margin = math.fsum(shares.values())
+    return Explanation(label, answer(rival, site), margin, shares, place, knock_on)
+
+
+def _encoded(encoder: Encoder, portion: Portion) -> Encoded:
+    """For a model of fixed labels, candidates are the labels allowed."""
+    if portion.candidates is None or encoder.candidates:
+        return encoder.encode(portion)
+    labels = list(portion.candidates[0])
+    if unknown := [y for y in labels if y not in encoder.labels]:
+        raise ValueError(f"the candidate {unknown[0]!r:.60} is not one of the model's labels")
+    encoded = encoder.encode(portion._replace(candidates=None))
+    return replace(encoded, allowed=allowed_by(encoder.labels, [labels])[0])
+
+
+def _shares(model: Model, batch: Minibatch, best: Array, rival: Array) -> dict[str, float]:
+    """w ⊙ (φ(best) − φ(rival)), summed over the labels of each feature."""
+    problem = model.space.problem
+    difference = problem.blank(batch, np.float64)
+    add_output(difference, best, np.ones(1))
+    add_output(difference, rival, -np.ones(1))
+    shares: dict[str, float] = defaultdict(float)
+    for block in batch.blocks:
+        places, counts = _counts(block, difference[:2][block.target], problem.layout)
+        terms = (model.weights[places] * counts).tolist()
+        for key, term in zip(keys_at(model.space, places), terms, strict=True):
+            shares[key[0]] += term
+    ranked = sorted(shares.items(), key=lambda item: -abs(item[1]))
+    return {name: share for name, share in ranked if share}
+
+
+def _counts(block: Block, amounts: Array, layout: Layout) -> tuple[Array, Array]:
+    """The places in w and the values of the non-zeros of Aᵀ · amounts.
+
+    The block is renumbered over the weights that it touches, so nothing is of the model's size.
+    """
+    if isinstance(block, CellBlock):
+        places, ids = np.unique(block.ids, return_inverse=True)
+        counts = np.zeros(len(places))
+        replace(block, ids=ids.astype(np.uint32)).expect(amounts, counts)
+        return places[counts != 0].astype(np.int64), counts[counts != 0]
+    family = block.operand - 1
+    grid = layout.grids[family]
+    attributes = grid.tabled
+    if isinstance(block, SparseBlock):
+        used, ids = np.unique(block.rows.ids, return_inverse=True)
+        attributes = attributes[used]
+        block = replace(block, rows=block.rows._replace(ids=ids.astype(np.uint32)))
+    counts = aligned_zeros((len(attributes), grid.width), np.float64)
+    block.expect(amounts, counts)
+    rows, columns = np.nonzero(counts[:, : grid.columns])
+    places = grid.find(attributes[rows] * grid.columns + columns)
+    return places[places >= 0] + layout.starts[family], counts[rows, columns][places >= 0]

@@ -1,0 +1,231 @@
+"""Standard errors from the inverse Hessian, for the weights that the data determines."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.space import Space
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import serial_blas
+from loglinear.inference.model import Model
+from loglinear.inference.weights import LABELS_IN_KEY, Key, keys_at
+from loglinear.insight.display import key_cells, shown
+from loglinear.metrics import table
+from loglinear.training.gap import Iterate
+from loglinear.training.newton import newton
+from loglinear.training.objective import Objective
+from loglinear.training.prior import Prior
+from loglinear.training.strengths import free_weights, strengths
+
+MOST_WEIGHTS = 2_000  # each costs two passes over the data
+_NEWTON_STEPS = 30
+_SATURATED = 1e-6  # of the curvature at w = 0: less means that probabilities have reached 0 or 1
+
+
+class Estimate(NamedTuple):
+    """A weight, its standard error, and the two-sided Wald test of its being zero."""
+
+    weight: float
+    standard_error: float
+    z: float
+    p: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary(Mapping[Key, Estimate]):
+    """An `Estimate` for each key of `weights_` that has one. Print it for a table.
+
+    A feature whose weights matter only up to a constant is given as differences from its weight
+    for the label `reference`, which is left out. `not_identified` has the keys that the data
+    cannot determine. `penalised` says whether a prior is part of the curvature.
+    """
+
+    estimates: dict[Key, Estimate]
+    not_identified: list[Key]
+    reference: Any
+    log_likelihood: float
+    penalised: bool
+
+    def __getitem__(self, key: Key) -> Estimate:
+        return self.estimates[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self.estimates)
+
+    def __len__(self) -> int:
+        return len(self.estimates)
+
+    def __repr__(self) -> str:
+        rows = [
+            (*key_cells(key), f"{weight:#.6g}", f"{error:#.6g}", f"{z:.2f}", f"{p:#.3g}")
+            for key, (weight, error, z, p) in self.items()
+        ]
+        notes = [f"Log-likelihood: {self.log_likelihood:.4f}"]
+        if self.reference is not None:
+            notes.append(
+                "Weights that matter only up to a constant are relative to the label "
+                f"{shown(self.reference)}."
+            )
+        if self.penalised:
+            notes.append(
+                "The fit has a Gaussian prior, so these are posterior modes and standard "
+                "deviations. Fit with l2=0 for the classical tests."
+            )
+        if self.not_identified:
+            notes.append("Not identified (constant, collinear, or separating the labels):")
+        return "\n".join(
+            [
+                table([("feature", "label", "weight", "std. error", "z", "p"), *rows], left=2),
+                "",
+                *(textwrap.fill(note, 88) for note in notes),
+                *("  " + "  ".join(key_cells(key)).rstrip() for key in self.not_identified),
+            ]
+        )
+
+
+def summarise(model: Model, objective: Objective, w: Array, l2: Any, reference: Any) -> Summary:
+    """The summary of a model whose training loss is `objective`, under the prior `l2`."""
+    space = model.space
+    _check(model, reference)
+    reference = next(iter(space.classes), None) if reference is None else reference
+    prior = _prior(space, objective, l2)
+    with serial_blas:
+        w = _polished(objective, prior, w)
+        curvature = _Curvature(objective, w, prior.l2s)
+    bases = _bases(space, curvature, reference)
+    places = np.flatnonzero(bases != np.arange(len(w)))
+
+    def contrasts(rows: Array) -> Array:
+        """Each row less that of its base; a base of −1 finds the row of zeros."""
+        return rows[places] - np.vstack([rows, np.zeros(rows.shape[1])])[bases[places]]
+
+    variances = np.sum(contrasts(curvature.sound) ** 2, axis=1)
+    identified = variances > np.sum(contrasts(curvature.flat) ** 2, axis=1)
+    keys, weights = keys_at(space, places), contrasts(w[:, None])[:, 0]
+    return Summary(
+        {keys[j]: _estimate(weights[j], variances[j]) for j in np.flatnonzero(identified)},
+        [keys[j] for j in np.flatnonzero(~identified)],
+        reference if (bases >= 0).any() else None,
+        -objective.loss(w),
+        not prior.absent,
+    )
+
+
+def _check(model: Model, reference: Any) -> None:
+    if len(model.weights) > MOST_WEIGHTS:
+        raise ValueError(
+            f"summary inverts the Hessian, so it takes at most {MOST_WEIGHTS:,} weights, and this "
+            f"model has {len(model.weights):,}: use fewer features or a higher min_count"
+        )
+    if model.sparse:
+        raise ValueError("an L1 prior has no curvature to give standard errors: fit with l1=0")
+    if reference is not None and reference not in model.space.classes:
+        raise ValueError(
+            f"reference must be one of the labels {model.space.classes!r:.200}, "
+            f"not {reference!r:.60}"
+        )
+
+
+def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
+    if l2 is None:
+        raise ValueError(
+            "the fit's l2 was a function, which is not saved: set the model's l2 to it"
+        )
+    if isinstance(l2, Mapping) or callable(l2):
+        l2 = strengths(l2, objective, space)
+    return Prior(l2, 0.0, free_weights(space), objective.size)
+
+
+def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
+    """The optimum to full precision. Each step takes weights that have none closer to infinity."""
+    value = prior.apply(w, *objective.evaluate(w))[0]
+    for iterate in islice(_newton_steps(objective, prior, w), _NEWTON_STEPS):
+        if value - iterate.objective > 1e-3 * value + 0.01:
+            raise ValueError(
+                "the weights are not the optimum on this data, so they have no standard errors: "
+                "pass the X, y and sample weights (times any class_weight) of a converged fit "
+                "without l1"
+            )
+        w = iterate.weights()
+    return w
+
+
+def _newton_steps(objective: Objective, prior: Prior, w: Array) -> Iterator[Iterate]:
+    """The solver gives up on weights that diverge, which may be before their curvature is gone."""
+    while True:
+        for iterate in newton(objective, prior, w):
+            yield iterate
+        if not iterate.diverging:
+            return
+        w = iterate.weights()
+
+
+def _estimate(weight: float, variance: float) -> Estimate:
+    z = float(weight) / (error := math.sqrt(variance))
+    return Estimate(float(weight), error, z, math.erfc(abs(z) / math.sqrt(2)))
+
+
+class _Curvature:
+    """The inverse of the penalised Hessian, as sound · soundᵀ + flat · flatᵀ.
+
+    A direction is flat if it has no curvature at w = 0, where every output is possible (the
+    features are collinear), or has lost it at w (they separate the labels). Both tests are ratios,
+    so no feature's unit matters.
+    """
+
+    def __init__(self, objective: Objective, w: Array, l2: Array) -> None:
+        zeros, prior = np.zeros(len(w)), np.diag(l2)
+        squares = Objective(objective.problem, objective.shards.map(_squared), w.dtype)
+        unlabelled = Objective(objective.problem, objective.shards.map(_unlabelled), w.dtype)
+        self.squares = squares.expected_counts(zeros)  # bounds the rounding error in each entry
+        self.at_zero = _hessian(unlabelled, zeros)
+        units = np.sqrt(np.where(self.squares + l2 > 0, self.squares + l2, 1))
+        scaled = (self.at_zero + prior) / np.outer(units, units)
+        # The true matrix is symmetric, so its asymmetry measures the error in it.
+        self.noise = 100 * max(float(np.linalg.norm(scaled - scaled.T)), 1e-14)
+
+        values, vectors = np.linalg.eigh(scaled)
+        whitening = vectors / np.sqrt(np.maximum(values, self.noise)) / units[:, None]
+        collinear, basis = whitening[:, values <= self.noise], whitening[:, values > self.noise]
+        ratios, vectors = np.linalg.eigh(basis.T @ (_hessian(objective, w) + prior) @ basis)
+        roots = basis @ vectors / np.sqrt(np.maximum(ratios, _SATURATED))
+        self.sound = roots[:, ratios > _SATURATED]
+        self.flat = np.hstack([collinear, roots[:, ratios <= _SATURATED]])
+
+    def ignores_shift(self, weights: slice) -> bool:
+        """Whether adding one constant to these weights changes no probability."""
+        return bool(
+            self.at_zero[weights, weights].sum() <= self.noise * self.squares[weights].sum()
+        )
+
+
+def _hessian(objective: Objective, w: Array) -> Array:
+    product = objective.hessian(w)
+    return np.array([product(unit) for unit in np.eye(len(w))]).reshape(len(w), len(w))
+
+
+def _squared(batch: Minibatch) -> Iterator[Minibatch]:
+    yield replace(batch, blocks=[block.with_values(block.values() ** 2) for block in batch.blocks])
+
+
+def _unlabelled(batch: Minibatch) -> Iterator[Minibatch]:
+    yield replace(batch, allowed=None)
+
+
+def _bases(space: Space, curvature: _Curvature, reference: Any) -> Array:
+    """For each weight, the place of the weight that it is measured from, or −1."""
+    layout = space.problem.layout
+    bases = np.full(layout.size, -1)
+    keys = keys_at(space, np.arange(layout.size))
+    for grid, start, labels in zip(layout.grids, layout.starts, LABELS_IN_KEY, strict=False):
+        for lo, hi in pairwise(np.unique(grid.starts + start).tolist()):
+            base = [j for j in range(lo, hi) if keys[j][1:] == (reference,) * labels]
+            if base and hi - lo > 1 and curvature.ignores_shift(slice(lo, hi)):
+                bases[lo:hi] = base[0]
+    return bases

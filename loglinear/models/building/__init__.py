@@ -1,1 +1,0 @@
-"""From encoded training data to the weights that exist, their objective and their prior."""

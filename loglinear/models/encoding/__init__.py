@@ -1,1 +1,0 @@
-"""From whatever users pass to numbers: chunks of examples, then attribute ids and labels."""

@@ -1,0 +1,1 @@
+"""Sums over shards, in three ways: threads, disk and Dask. Knows nothing of what is summed."""

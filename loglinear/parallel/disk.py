@@ -1,0 +1,122 @@
+"""Shards that keep what fits a memory budget and map the rest from a temporary file."""
+
+import mmap
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, round_up
+from loglinear.parallel.memory import ThreadShards
+
+_ALIGNMENT = 64
+# Where it can, the system maps all of an item's pages in one call rather than fault by fault.
+_AT_ONCE: dict[str, Any] = (
+    {"flags": mmap.MAP_SHARED | mmap.MAP_POPULATE} if hasattr(mmap, "MAP_POPULATE") else {}
+)
+
+
+class _Spilled(NamedTuple):
+    """Where an item lies in the file. `spans` has the start and size of its pickle and arrays."""
+
+    offset: int
+    length: int
+    spans: Array
+
+
+class _Store:
+    """Takes items in, and spills those past the budget.
+
+    The file has no name, so it goes with the store, or with the process however that ends.
+    """
+
+    def __init__(self, budget: int) -> None:
+        self.room, self.lock = budget, threading.Lock()
+        self.file: Any = None
+
+    def put(self, item: Any) -> Any:
+        buffers: list[pickle.PickleBuffer] = []
+        skeleton = pickle.dumps(item, 5, buffer_callback=buffers.append)
+        pieces = [memoryview(skeleton), *(buffer.raw() for buffer in buffers)]
+        with self.lock:
+            if (size := sum(map(len, pieces))) <= self.room:
+                self.room -= size
+                return item
+            try:
+                return self._write(pieces)
+            except OSError as error:
+                raise OSError(
+                    error.errno,
+                    f"data past the memory budget cannot be written in {tempfile.gettempdir()} "
+                    f"({error.strerror}): set TMPDIR to a disk with room, or raise `memory`",
+                ) from None
+
+    def _write(self, pieces: list[memoryview]) -> _Spilled:
+        if self.file is None:
+            self.file = tempfile.TemporaryFile(prefix="loglinear-")  # noqa: SIM115
+            weakref.finalize(self, self.file.raw.close)
+        offset, spans = round_up(self.file.tell(), mmap.ALLOCATIONGRANULARITY), []
+        self.file.seek(offset)
+        for piece in pieces:
+            spans.append((self.file.tell() - offset, len(piece)))
+            self.file.write(piece)
+            self.file.write(bytes(-len(piece) % _ALIGNMENT))
+        self.file.flush()
+        return _Spilled(offset, self.file.tell() - offset, np.array(spans))
+
+    def get(self, item: Any, at_once: bool = True) -> Any:
+        if not isinstance(item, _Spilled):
+            return item
+        # Mapped only while the item is in use, so that its pages do not count against us after.
+        options = _AT_ONCE if at_once else {}
+        view = memoryview(mmap.mmap(self.file.fileno(), item.length, offset=item.offset, **options))
+        skeleton, *arrays = (view[at : at + size] for at, size in item.spans.tolist())
+        return pickle.loads(skeleton, buffers=arrays)
+
+
+class FiledRows:
+    """A matrix in a temporary file, of which only the rows being read or written are in memory."""
+
+    def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
+        self.store = _Store(0)
+        self.filed = self.store.put(np.zeros(shape, dtype))
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        return self.store.get(self.filed, at_once=False)[rows]
+
+    def __setitem__(self, rows: Array | slice, values: Array) -> None:
+        self.store.get(self.filed, at_once=False)[rows] = values
+
+
+class SpillingShards:
+    """Threads over items of which at most `budget` bytes stay in memory."""
+
+    def __init__(self, items: Iterable[Any], threads: int, budget: int) -> None:
+        self.threads, self.budget, self.store = threads, budget, _Store(budget)
+        self.held = ThreadShards(map(self.store.put, items), threads)
+
+    def map(self, function: Callable[..., Iterable[Any]], *args: Any) -> "SpillingShards":
+        result = SpillingShards((), self.threads, self.budget)
+        if self.store.file is not None:
+            # What is made of a spilled item may be a view of it, and would keep it mapped.
+            result.store.room = 0
+        put, get = result.store.put, self.store.get
+        result.held = self.held.map(lambda item: map(put, function(get(item), *args)))
+        return result
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        return self.held.sum(lambda items: function(map(self.store.get, items), *args))
+
+    def share(self, value: Any) -> Any:
+        return value
+
+    def item(self, number: int) -> Any:
+        """One item, wherever it is."""
+        return self.store.get(self.held.items[number])
+
+    def in_memory(self) -> list[Any] | None:
+        return self.held.items if self.store.file is None else None

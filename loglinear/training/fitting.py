@@ -1,0 +1,159 @@
+"""A fit from start to finish: encode, build the space, choose the prior, solve."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from loglinear.encoding.builder import Builder
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.extractor import as_templates
+from loglinear.encoding.ingest import ingest
+from loglinear.encoding.portions import Portion, weighted
+from loglinear.encoding.space import Space
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import serial_blas, thread_count
+from loglinear.inference.model import Model
+from loglinear.inference.result import Result
+from loglinear.limits import free_memory, parse_size
+from loglinear.parallel.disk import SpillingShards
+from loglinear.parallel.shards import Shards
+from loglinear.settings import Settings
+from loglinear.tagging import follows_scheme
+from loglinear.training.held_out import objective_on
+from loglinear.training.monitor import Monitor, counted
+from loglinear.training.objective import Objective
+from loglinear.training.prior import Prior
+from loglinear.training.search import search
+from loglinear.training.solve import SOLVERS, Solver
+from loglinear.training.strengths import default_l2, free_weights, strengths
+
+NO_EXAMPLES = "there are no examples to train on: X is empty, or every sample weight is zero"
+
+
+class FitInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a fit. The estimator is unchanged; `model` has the weights so far."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+
+def open_encoder(settings: Settings, sample: Portion, old: Model | None) -> Encoder:
+    """The encoder that a fit starts with."""
+    templates = None if settings.features is None else as_templates(settings.features)
+    if old is None:
+        return Encoder.for_data(
+            settings.structure, templates, sample, settings.bias, settings.hash_bits
+        )
+    return old.space.encoder.continued(templates, settings.bias)
+
+
+def read(
+    settings: Settings, portions: Iterable[Portion], old: Model | None
+) -> tuple[Encoder, Shards]:
+    """Encode the training data on this machine."""
+    stream: Iterator[Portion] = weighted(counted(portions, settings.verbose))
+    if (first := next(stream, None)) is None:
+        raise ValueError(NO_EXAMPLES)
+    encoder, threads = open_encoder(settings, first, old), thread_count(settings.n_jobs)
+    stream = itertools.chain(iter([first]), stream)
+    del first
+    if encoder.needs_labels_first:
+        stream, ahead = itertools.tee(stream)
+        for portion in ahead:
+            encoder.learn_labels(portion)
+    budget = free_memory() // 2 if settings.memory is None else parse_size(settings.memory)
+    # Encoded portions, the batches made of them, and a solver's copy of those can be alive at once.
+    return encoder, SpillingShards(ingest(encoder, stream, threads), threads, budget // 3)
+
+
+def fit(
+    settings: Settings,
+    source: Callable[[], tuple[Encoder, Shards]],
+    old: Model | None,
+    validation: Iterable[Portion] | None,
+    wrap: Callable[[Model], Any],
+    select: Callable[[Any], Array | None],
+) -> Model:
+    """`source` encodes the data, `wrap` makes an estimator of a model, and `select` may return
+    which of the objective's weights to keep."""
+    if settings.solver not in SOLVERS:
+        names = ", ".join(map(repr, SOLVERS))
+        raise ValueError(f"solver must be one of {names}, not {settings.solver!r:.60}")
+    with serial_blas:
+        model, solver, start = _prepare(
+            settings, Builder(settings, *source(), None if old is None else old.space), old
+        )
+        if (kept := select(solver.objective)) is not None:
+            model.space, solver.objective = (
+                model.space.keeping(kept),
+                solver.objective.keeping(kept),
+            )
+            start = None if start is None else start[kept]
+        prior, model.l2 = _prior(settings, model.space, solver.objective)
+
+        def finished(weights: Array, result: Result) -> Model:
+            return replace(model, weights=weights, result=result, cache={})
+
+        held = None
+        if validation is not None:
+            held = objective_on(model.space, validation, solver.threads, solver.objective.dtype)
+        monitor = Monitor(settings, held, lambda *state: wrap(finished(*state)))
+        try:
+            with monitor.bar:
+                if settings.l2 == "auto":
+                    model.search = search(solver, prior, settings.pairs == "seen", monitor.show)
+                    model.l2 = model.search.best
+                    prior = replace(prior, l2=model.l2)
+                return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
+        except KeyboardInterrupt as interrupt:
+            raise FitInterrupted(monitor.so_far()) from interrupt
+
+
+def _prepare(
+    settings: Settings, builder: Builder, old: Model | None
+) -> tuple[Model, Solver, Array | None]:
+    """A model that lacks only its weights, the solver for them, and where it starts."""
+    space, census = builder.space, builder.census
+    problem = space.problem
+    unpenalised = isinstance(settings.l2, Real) and settings.l2 == settings.l1 == 0
+    enumerated, work = problem.structure.enumerated, census.entries * problem.labels
+    # Full precision, where it costs next to nothing or the fit is a statistical estimate.
+    few = problem.layout.size <= 300 and enumerated
+    polish = work <= 20_000 or (few and (work <= 1_000_000 or unpenalised))
+    exacting = polish or unpenalised or settings.tol < 1e-5 or settings.solver in ("iis", "gis")
+    # The census saw each extractor in turn, and before any reweighing.
+    scales = zip(census.scales, itertools.cycle(space.encoder.extractors))
+    large = any(scale > 1e4 and not extractor.reweighs for scale, extractor in scales)
+    dtype = np.float64 if exacting or large else np.float32
+    solver = Solver(
+        Objective(problem, builder.minibatches(dtype, 12 if enumerated else 30), dtype),
+        settings.solver,
+        settings.tol,
+        settings.max_iter,
+        convex=not census.partial,
+        polish=polish,
+        lightest=min(census.lightest),
+        threads=thread_count(settings.n_jobs),
+        seed=settings._seed(),
+    )
+    model = Model(space, np.empty(0), Result(np.nan, np.inf, 0, False, "not started"))
+    model.sparse = bool(settings.l1)
+    if problem.structure.linked:
+        model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
+    return model, solver, None if old is None else builder.carried(old.weights)
+
+
+def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prior, Any]:
+    """The prior, and what the model records of it."""
+    l2: Any = settings.l2
+    if isinstance(l2, Mapping) or callable(l2):
+        strength: Any = strengths(l2, objective, space)
+        l2 = None if callable(l2) else dict(l2)
+    else:
+        l2 = strength = default_l2(objective, space) if l2 is None or l2 == "auto" else float(l2)
+    return Prior(strength, float(settings.l1), free_weights(space), objective.size), l2

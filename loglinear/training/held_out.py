@@ -1,0 +1,21 @@
+"""The objective on data other than the training set."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion
+from loglinear.encoding.space import Space
+from loglinear.parallel.memory import ThreadShards
+from loglinear.training.objective import Objective
+
+
+def objective_on(space: Space, portions: Iterable[Portion], threads: int, dtype: Any) -> Objective:
+    """The loss on data other than the training set, less any examples with unknown gold labels."""
+    batches: list[Minibatch] = []
+    for portion in portions:
+        encoded = space.encoder.encode(portion, threads)
+        if encoded.possible is not None:
+            encoded.weights = encoded.weights * encoded.possible
+        batches += space.batches(encoded, dtype)
+    return Objective(space.problem, ThreadShards(batches, threads), dtype)

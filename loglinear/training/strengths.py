@@ -1,0 +1,112 @@
+"""From the `l2` parameter to a strength for each weight."""
+
+import re
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from loglinear.encoding.extractor import BIAS, INPUT, JOINT
+from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.encoding.space import Space
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import DenseBlock, SparseBlock
+from loglinear.settings import is_amount
+from loglinear.training.objective import Objective
+
+
+def default_l2(objective: Objective, space: Space) -> float:
+    """min(1, mean ‖φ‖² / 10): a prior in proportion to the features' scale."""
+    scale, grids = objective.mean_square, objective.problem.layout.grids
+    plain = space.problem.structure.enumerated and not space.encoder.candidates
+    mixed = not all(extractor.reweighs for extractor in space.encoder.extractors)
+    if plain and mixed and grids[INPUT].whole and not grids[JOINT].size:
+        scale = _without_outliers(objective) or scale
+    return min(1.0, float(f"{scale / 10:.6g}")) or 1.0
+
+
+def _without_outliers(objective: Objective) -> float | None:
+    """Mean ‖φ‖² but for the few features that dwarf the rest, as a length does beside tf-idf."""
+    if not (few := objective.problem.layout.grids[INPUT].attributes // 100):
+        return None
+    squares = np.sort(objective.sum(_squares)[0])
+    rest = squares.cumsum()[-few - 1 : -1]  # the sum of all below each of the largest
+    rest = rest[(squares[-few:] > rest / 10) & (rest > 0)]
+    return rest[0] / objective.weight if len(rest) else None
+
+
+def _squares(batches: Iterable[Minibatch], problem: Problem) -> tuple[Array]:
+    """Σ s · x² for each input feature of a classifier."""
+    sums = np.zeros(problem.layout.grids[INPUT].attributes)
+    for batch in batches:
+        for block in (block for block in batch.blocks if block.operand == INPUT + 1):
+            if isinstance(block, SparseBlock):
+                rows = block.rows
+                np.add.at(
+                    sums, rows.ids, batch.weights.repeat(rows.sizes) * rows.full_values() ** 2
+                )
+            elif isinstance(block, DenseBlock):
+                sums += batch.weights @ block.matrix**2
+    return (sums,)
+
+
+def template_of(name: str) -> str:
+    """The template that a feature came from: its name up to the first colon."""
+    return name.partition(":")[0]
+
+
+def free_weights(space: Space) -> int:
+    """How many weights, at the start of w, have no prior: those of a classifier's bias."""
+    return space.problem.layout.grids[BIAS].size if space.problem.structure.enumerated else 0
+
+
+def strengths(l2: Any, objective: Objective, space: Space) -> Array:
+    """l2ⱼ from a mapping of template names, or from a function of each feature's name and count."""
+    names = [vocabulary.names() for vocabulary in space.vocabularies]
+    if free_weights(space):
+        names[BIAS] = []
+    values = (
+        _by_template(l2, default_l2(objective, space), names)
+        if isinstance(l2, Mapping)
+        else _by_feature(l2, space, names)
+    )
+    each = [
+        np.repeat(np.array(some, float), np.diff(grid.starts)) if some else np.zeros(grid.size)
+        for grid, some in zip(space.problem.layout.grids, values, strict=True)
+    ]
+    return np.concatenate(each)
+
+
+def _by_template(
+    l2: Mapping[str, float], default: float, names: list[list[str]]
+) -> list[list[float]]:
+    templates = [list(map(template_of, some)) for some in names]
+    keys = {template: _key(template, l2) for template in dict.fromkeys(chain(*templates))}
+    if unused := [key for key in l2 if key not in keys.values()]:
+        raise ValueError(
+            f"l2 names no template of this model: {unused}; it has {list(keys)!r:.300}"
+        )
+    values = {template: default if key is None else l2[key] for template, key in keys.items()}
+    return [[values[template] for template in some] for some in templates]
+
+
+def _by_feature(l2: Any, space: Space, names: list[list[str]]) -> list[list[float]]:
+    values = []
+    for family, some in enumerate(names):
+        counts = space.counts.get(family, np.empty(0)).tolist() or [space.total] * len(some)
+        values.append([_checked(l2(name, n), name) for name, n in zip(some, counts, strict=True)])
+    return values
+
+
+def _key(template: str, l2: Mapping[str, float]) -> str | None:
+    """`suffix` also covers `suffix[-1]`, and `Words` or `words` covers `words(title)`."""
+    shifted = re.sub(r"\[-?\d+\]", "", template)
+    bare = re.sub(r"\(.*\)|#\d+", "", shifted)
+    return next((key for key in (template, shifted, bare, bare.capitalize()) if key in l2), None)
+
+
+def _checked(strength: Any, name: str) -> float:
+    if not is_amount(strength):
+        raise ValueError(f"l2 gave {strength!r} for {name!r}; it must give a number from 0")
+    return float(strength)
