@@ -18,11 +18,12 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.storage.migration import migrate
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"loglinear\n"
 _START = struct.Struct("<10sHIQ")
-_DTYPES = {"|u1", "<i8", "<f4", "<f8"}
+_DTYPES = {np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefd"}
 
 
 class ModelFileError(ValueError):
@@ -68,7 +69,7 @@ def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> Non
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
-    """The header and the arrays, which are views of the file's bytes and so never outgrow it."""
+    """The header and the arrays, in today's format. The arrays are views of the file's bytes."""
     with open(path, "rb") as file:
         start = file.read(_START.size)
         if not start or not _MAGIC.startswith(start[: len(_MAGIC)]):
@@ -90,4 +91,5 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
             raise ValueError(f"the array {name!r:.40} is not one that a model holds")
         arrays[name] = np.frombuffer(data, dtype, count, at)
         at += arrays[name].nbytes + -arrays[name].nbytes % 8
+    migrate(version, header, arrays)
     return header, arrays

@@ -1,6 +1,7 @@
 """From a model file to a model, through the checks that stand between a file and the kernels."""
 
 import math
+import re
 from os import PathLike
 from typing import Any
 
@@ -16,16 +17,23 @@ from loglinear.features.template import FeatureTemplate
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS
-from loglinear.registry import UnknownNameError, from_json
+from loglinear.registry import ArrayStore, UnknownNameError, from_json
 from loglinear.storage import container
 from loglinear.storage.container import ModelFileError
+from loglinear.storage.migration import Arrays, Header
 from loglinear.storage.saving import FAMILIES
 from loglinear.structures import Structure
 
-Header = dict[str, Any]
-Arrays = dict[str, Array]
 _STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain"}
-_MALFORMED = ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    re.error,
+)
 
 
 def load(path: str | PathLike[str]) -> tuple[str, dict[str, Any], Model, Any]:
@@ -33,7 +41,8 @@ def load(path: str | PathLike[str]) -> tuple[str, dict[str, Any], Model, Any]:
     try:
         header, arrays = container.read(path)
         model = _model(header, arrays)
-        return header["kind"], _params(header, model.space.encoder), model, header["notes"]
+        params = _params(header, ArrayStore(arrays), model.space.encoder)
+        return header["kind"], params, model, header["notes"]
     except (ModelFileError, UnknownNameError):
         raise
     except _MALFORMED as error:
@@ -45,8 +54,8 @@ def _need(good: Any, what: str) -> None:
         raise ValueError(f"{what} cannot be right")
 
 
-def _params(header: Header, encoder: Encoder) -> dict[str, Any]:
-    params = {key: from_json(value) for key, value in header["params"].items()}
+def _params(header: Header, store: ArrayStore, encoder: Encoder) -> dict[str, Any]:
+    params = {key: from_json(value, store) for key, value in header["params"].items()}
     _need(isinstance(params.get("n_jobs"), int | None), "n_jobs")
     name = "Enumeration" if encoder.candidates else encoder.structure.name
     _need(_STRUCTURES.get(header["kind"], name) == name, "its structure")
@@ -74,8 +83,9 @@ def _model(header: Header, arrays: Arrays) -> Model:
 
 
 def _encoder(header: Header, arrays: Arrays) -> Encoder:
-    structure = Structure.registry.build(header["structure"])
-    templates = [FeatureTemplate.registry.build(spec) for spec in header["templates"]]
+    store = ArrayStore(arrays)
+    structure = Structure.registry.build(header["structure"], store)
+    templates = [FeatureTemplate.registry.build(spec, store) for spec in header["templates"]]
     vocabularies = {f: _vocabulary(FAMILIES[f], header, arrays) for f in (INPUT, JOINT, EDGE)}
     matrix = {None: None, "input": INPUT, "joint": JOINT}[header["matrix"]]
     classes = from_json(header["classes"])

@@ -11,7 +11,7 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Columns, Index
 from loglinear.inference.model import Model
-from loglinear.registry import to_json
+from loglinear.registry import ArrayStore, to_json
 from loglinear.storage import container
 
 FAMILIES = ("bias", "input", "joint", "transition", "edge")
@@ -22,16 +22,16 @@ def save(
 ) -> None:
     """Write a model, with those of the estimator's parameters that are not functions."""
     space, arrays = model.predictor.space, {"weights": model.predictor.weights}
-    encoder = space.encoder
+    encoder, store = space.encoder, ArrayStore()
     for family, name in enumerate(FAMILIES):
         parts = _arrays(space, family, model.sparse)
         arrays |= {f"{name}.{part}": array for part, array in parts.items()}
     header = {
         "kind": kind,
-        "params": _plain(params),
+        "params": _plain(params, store),
         "own_templates": params["features"] is not None,
-        "structure": encoder.structure.spec(),
-        "templates": [template.spec() for template in encoder.templates],
+        "structure": encoder.structure.spec(store),
+        "templates": [template.spec(store) for template in encoder.templates],
         "classes": to_json(space.classes),
         "candidates": encoder.candidates,
         "bias": bool(encoder.bias),
@@ -47,15 +47,15 @@ def save(
         "result": to_json(dataclasses.asdict(model.result)),
         "notes": notes,
     }
-    container.write(path, header, arrays)
+    container.write(path, header, arrays | store.arrays)
 
 
-def _plain(params: dict[str, Any]) -> dict[str, Any]:
+def _plain(params: dict[str, Any], store: ArrayStore) -> dict[str, Any]:
     saved = {}
     for key, value in params.items():
         if key not in ("features", "structure"):
             with contextlib.suppress(TypeError):
-                saved[key] = to_json(value)
+                saved[key] = to_json(value, store)
     return saved
 
 

@@ -1,0 +1,49 @@
+"""Older model files, rewritten as they are read, so that only today's format is ever restored.
+
+A step edits the header and the arrays in place, and keeps the model's predictions.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from loglinear.engine.arrays import Array
+
+Header = dict[str, Any]
+Arrays = dict[str, Array]
+
+
+def migrate(version: int, header: Header, arrays: Arrays) -> None:
+    """Bring what a file of some version holds up to date."""
+    for old, steps in _STEPS.items():
+        if version <= old:
+            for step in steps:
+                step(header, arrays)
+
+
+def specs(spec: Header) -> Iterator[Header]:
+    """A template or structure of format 1, and every one nested in its parameters."""
+    yield spec
+    values = list(spec["params"].values())
+    for value in values:  # it grows
+        if isinstance(value, dict):
+            ((kind, content),) = value.items()
+            if kind == "registered":
+                yield from specs(content)
+            else:
+                values += content
+
+
+def _name_registries(header: Header, arrays: Arrays) -> None:
+    """In format 1, a template holds only templates, and a structure only structures."""
+    for kind, roots in (("structure", [header["structure"]]), ("template", header["templates"])):
+        for root in roots:
+            for spec in specs(root):
+                spec["registry"] = kind
+
+
+# From each version to the next, in order.
+_STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
+    1: [
+        _name_registries,
+    ],
+}
