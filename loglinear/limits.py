@@ -6,6 +6,8 @@ from pathlib import Path
 
 MAX_WEIGHTS, MAX_LABELS, MAX_LINKED_LABELS = 2**31 - 1, 100_000, 5_000
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+# psutil reports the host's memory, even inside a container. These are cgroups 2 and 1.
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def parse_size(size: float | str) -> int:
@@ -18,19 +20,15 @@ def parse_size(size: float | str) -> int:
 
 def free_memory() -> int:
     """The bytes that this process could still take."""
-    limits = [1 << 62]
-    if hasattr(os, "sysconf"):
-        import resource
+    import psutil
 
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for path, pattern, unit in (
-        ("/proc/meminfo", r"MemAvailable: +(\d+)", 1024),
-        ("/sys/fs/cgroup/memory.max", r"(\d+)", 1),
-    ):
-        if os.access(path, os.R_OK) and (found := re.search(pattern, Path(path).read_text())):
-            limits.append(int(found[1]) * unit)
-    return min(limit for limit in limits if limit > 0)
+    limits = [psutil.virtual_memory().available]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    for path in _CONTAINER_LIMITS:
+        if os.access(path, os.R_OK) and (text := Path(path).read_text().strip()).isdecimal():
+            limits.append(int(text))
+    return min(limit for limit in limits if limit >= 0)  # no limit is −1
 
 
 def require(size: int, what: str, remedy: str) -> None:

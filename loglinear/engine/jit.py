@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import logging
-import zlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
+
+from loglinear.engine.digests import digest, module_digest
 
 # Kernels never allocate, so they need no reference counts. Full fastmath would break −inf.
 _OPTIONS = {
@@ -20,31 +21,31 @@ _OPTIONS = {
     "_nrt": False,
 }
 
-# numba's cache misses a change to a callee in another file. Callees live in the kernel's own
-# file or in this package, so a digest of the package in the cache's name closes the gap.
-_DIGEST = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
-
-
-class _Cache(caching.FunctionCache):
-    """Loads machine code without first importing all of numba's compiler, and scipy with it."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    function.__qualname__ += f"_{_DIGEST:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
-    compiled = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # raised where no cache directory is writable
-        compiled._cache = _Cache(function)
+    """Compile a function that Python calls. It releases the GIL and is cached on disk.
+
+    It may be a closure over constants and compiled functions, all defined before it.
+    """
+    compiled = numba.njit(**_OPTIONS)(_named(function))
+    # No directory may be writable, or this numba's cache may be built of other parts.
+    with contextlib.suppress(Exception):
+        from loglinear.engine.cache import KernelCache
+
+        compiled._cache = KernelCache(function)
     return compiled
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(_named(function))
+
+
+def _named(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Put the digest in the name, which numba gives to the cache's files and to the symbols."""
+    version = digest(cast(FunctionType, function)) ^ module_digest(__name__)
+    function.__qualname__ += f"_{version:08x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
+    return function
 
 
 @functools.cache
@@ -55,11 +56,11 @@ def _announce() -> None:
 
 
 class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("loglinear."):
             _announce()
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 

@@ -6,32 +6,41 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def thread_count(n_jobs: int | None) -> int:
     """None or −1 means every core that this process may use, −2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    return max(1, _cores() + 1 + (n_jobs or -1))
+    return max(1, min([_cores(), *_thread_limits()]) + 1 + (n_jobs or -1))
+
+
+def _thread_limits() -> list[int]:
+    """What the environment asks for. OpenMP's value may list one number for each nested level."""
+    asked = (os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS)
+    return [int(text) for text in asked if text.isdecimal() and int(text) > 0]
 
 
 @functools.cache
 def _cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    """Within the process's affinity and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
     # One for each process, because a fork inherits a pool without its threads.
-    return ThreadPoolExecutor(4 * thread_count(None), "loglinear")
+    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "loglinear")
 
 
 def run_groups(function: Callable[[Iterable[T]], R], groups: Sequence[Sequence[T]]) -> list[R]:
@@ -51,7 +60,7 @@ def run_groups(function: Callable[[Iterable[T]], R], groups: Sequence[Sequence[T
 
 
 def map_ahead(
-    function: Callable[[T], R], items: Iterable[T], ahead: int, pool: Any = None
+    function: Callable[[T], R], items: Iterable[T], ahead: int, pool: Executor | None = None
 ) -> Iterator[R]:
     """`map`, in order, with up to `ahead` items at work in the pool at once."""
     if ahead == 1:
@@ -74,7 +83,7 @@ class _SerialBlas(contextlib.AbstractContextManager[None]):
     """Holds BLAS to one thread while any of ours work: its idle threads spin on our cores."""
 
     def __init__(self) -> None:
-        self._controller: Any = None
+        self._controller: ThreadpoolController | None = None
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)

@@ -1,0 +1,48 @@
+"""Threads and memory stay within what the process is given."""
+
+from types import SimpleNamespace
+
+import joblib
+import psutil
+import pytest
+
+from loglinear import limits
+from loglinear.engine import threads
+
+
+@pytest.fixture
+def quota_of_six(monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
+    monkeypatch.setattr(threads, "_cores", threads._cores.__wrapped__)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+
+
+@pytest.mark.parametrize(
+    ("environment", "expected"),
+    [
+        ({}, 6),
+        ({"OMP_NUM_THREADS": "1"}, 1),
+        ({"OMP_NUM_THREADS": "3,2"}, 3),
+        ({"OMP_NUM_THREADS": "64"}, 6),
+        ({"OMP_NUM_THREADS": ""}, 6),
+        ({"OMP_NUM_THREADS": "0"}, 6),
+        ({"OMP_NUM_THREADS": "4", "NUMBA_NUM_THREADS": "2"}, 2),
+    ],
+)
+def test_default_threads_obey_the_environment(quota_of_six, monkeypatch, environment, expected):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert threads.thread_count(None) == threads.thread_count(-1) == expected
+    assert threads.thread_count(-2) == max(1, expected - 1)
+    assert threads.thread_count(8) == 8
+
+
+def test_free_memory_is_the_least_of_the_system_and_the_container(monkeypatch, tmp_path):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=5000))
+    monkeypatch.delattr(psutil, "RLIMIT_AS", raising=False)  # as on Windows and macOS
+    monkeypatch.setattr(limits, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    assert limits.free_memory() == 5000
+    for text, expected in [("max\n", 5000), ("3000\n", 3000)]:
+        (tmp_path / "memory.max").write_text(text)
+        assert limits.free_memory() == expected
