@@ -10,6 +10,7 @@ from loglinear.engine.blocks import Block
 from loglinear.engine.layout import Layout
 from loglinear.engine.rows import SparseRows
 from loglinear.structures.base import Scores, Structure, add_output, output_scores
+from loglinear.structures.graph import Graph
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Minibatch:
     gold: Array = field(default_factory=lambda: np.empty(0, np.int64))
     allowed: SparseRows | None = None
     squared_norm: float = 0.0  # Σ s · ‖φ‖² over the sites, which sets the default prior
+    graph: Graph | None = None  # the arcs, if the structure is a lattice
 
 
 @dataclass
@@ -46,7 +48,8 @@ class Problem:
 
     def blank(self, batch: Minibatch, dtype: Any) -> Scores:
         """Scores of zero."""
-        return self.structure.blank(batch.bounds, self.labels, dtype, self.own_edges)
+        scores = self.structure.blank(batch.bounds, self.labels, dtype, self.own_edges)
+        return scores if batch.graph is None else batch.graph.carried_by(scores)
 
     def expect(self, batch: Minibatch, amounts: Scores, counts: list[Array]) -> None:
         """counts += Aᵀ · amounts."""

@@ -41,6 +41,10 @@ class Scores(NamedTuple):
         self.nodes[allowed.sizes > 0, : self.labels] = -np.inf
         self.nodes[sites, allowed.ids] = kept
 
+    def walk(self, labelling: Array, add: Array, totals: Array) -> None:
+        """Visit the parts of each labelling, to `add` to them or else to sum them into `totals`."""
+        _walk(*self, labelling, add, totals)
+
 
 class Structure(Registered, ABC):
     """The set of outputs y, as ways to label the *sites* of x, and inference over that set.
@@ -184,13 +188,13 @@ def _examples(scores: Scores) -> Iterator[tuple[int, slice, Array, Array]]:
 
 def add_output(scores: Scores, labelling: Array, weights: Array) -> None:
     """Add each example's weight to the parts of its labelling."""
-    _walk(*scores, labelling, weights, np.empty(0))
+    scores.walk(labelling, weights, np.empty(0))
 
 
 def output_scores(scores: Scores, labelling: Array) -> Array:
     """w · φ(x, y) for each example."""
     totals = np.zeros(len(scores.bounds) - 1)
-    _walk(*scores, labelling, totals[:0], totals)
+    scores.walk(labelling, totals[:0], totals)
     return totals
 
 
@@ -198,7 +202,6 @@ def output_scores(scores: Scores, labelling: Array) -> Array:
 def _walk(
     nodes: Array, edges: Array, bounds: Array, k: int, labelling: Array, add: Array, totals: Array
 ) -> None:
-    """Visit the parts of each labelling, to `add` to them or else to sum them into `totals`."""
     for i in range(len(bounds) - 1):
         previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
         for site in range(bounds[i], bounds[i + 1]):

@@ -1,0 +1,115 @@
+"""The arcs of a batch of lattices, and scores that carry them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import kernel
+from loglinear.engine.rows import SparseRows
+from loglinear.structures.base import Scores
+
+
+class Graph(NamedTuple):
+    """Which stretch of its example each site stands for. A *unit* is a character or a token.
+
+    An example of n units has three runs of sites: n for "a segment starts with this unit", its
+    arcs in order of stop and then of start, and n for "a segment ends with this unit". A segment
+    labels one site of each run, so what depends on one end alone is scored once and not for each
+    arc. `stops` is −1 in the first run, and `starts` in the last.
+    """
+
+    lengths: Array  # n, for each example
+    starts: Array
+    stops: Array
+    limits: SparseRows | None = None  # the labels that each site may take; an empty row allows all
+    barred: Array | None = None  # the arcs that partial labels rule out
+
+    @property
+    def is_arc(self) -> Array:
+        """For each site, whether it is an arc."""
+        return (self.starts >= 0) & (self.stops >= 0)
+
+    def between(self, first: int, last: int, lo: int, hi: int) -> "Graph":
+        """A view of the examples from `first` to `last`, whose sites run from `lo` to `hi`."""
+        return Graph(
+            self.lengths[first:last],
+            self.starts[lo:hi],
+            self.stops[lo:hi],
+            self.limits and self.limits.between(lo, hi),
+            None if self.barred is None else self.barred[lo:hi],
+        )
+
+    def relabelled(self, numbers: Array) -> "Graph":
+        """With label k renumbered to `numbers[k]`."""
+        if self.limits is None:
+            return self
+        ids = numbers[self.limits.ids].astype(np.uint32)
+        return self._replace(limits=self.limits._replace(ids=ids))
+
+    def carried_by(self, scores: Scores) -> "GraphScores":
+        """The same tables, with this graph."""
+        carrier = GraphScores(*scores)
+        carrier.graph = self
+        return carrier
+
+    def paths(self, sites: range, length: int) -> Iterator[list[tuple[int, int, int]]]:
+        """Every way across the example with these sites, as the three sites of each segment."""
+        if not length:
+            yield []
+        for arc in sites:
+            if (start := int(self.starts[arc])) >= 0 and self.stops[arc] == length:
+                units = int(self.stops[sites[-1]])
+                segment = sites[start], arc, sites[length - 1 - units]
+                yield from ([*before, segment] for before in self.paths(sites, start))
+
+
+class GraphScores(Scores):
+    """The scores of lattices. Only arcs have edges, and column K of the nodes is in use: it is
+    added whatever the site's label, so its marginal is the sum of the row's others."""
+
+    graph: Graph
+
+    def _replace(self, **changes: Any) -> Self:
+        return self.graph.carried_by(Scores(*self)._replace(**changes))  # type: ignore[return-value]
+
+    def limit(self, allowed: SparseRows) -> None:
+        super().limit(allowed)
+        if self.graph.barred is not None:
+            self.nodes[self.graph.barred, : self.labels] = -np.inf
+
+    def walk(self, labelling: Array, add: Array, totals: Array) -> None:
+        _walk(*self, self.graph.starts, self.graph.stops, labelling, add, totals)
+
+
+@kernel
+def _walk(
+    nodes: Array,
+    edges: Array,
+    bounds: Array,
+    k: int,
+    starts: Array,
+    stops: Array,
+    labelling: Array,
+    add: Array,
+    totals: Array,
+) -> None:
+    for i in range(len(bounds) - 1):
+        previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
+        for site in range(bounds[i], bounds[i + 1]):
+            label = labelling[np.uintp(site)]
+            if label < 0:
+                continue
+            total += np.float64(nodes[site, label]) + nodes[site, k]
+            if len(add):
+                nodes[site, label] += amount
+                nodes[site, k] += amount
+            if starts[site] >= 0 and stops[site] >= 0:
+                if previous >= 0:
+                    edge = min(site, len(edges) - 1)
+                    total += edges[edge, previous * k + label]
+                    edges[edge, previous * k + label] += amount
+                previous = label
+        if not len(add):
+            totals[i] = total
