@@ -3,6 +3,7 @@
 from loglinear.features.alternatives import Alternatives
 from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
+from loglinear.features.lexicon import Lexicon
 from loglinear.features.patterns import Patterns
 from loglinear.features.sites import TemplateError
 from loglinear.features.template import (
@@ -23,6 +24,7 @@ __all__ = [
     "Column",
     "FeatureTemplate",
     "Fields",
+    "Lexicon",
     "Lower",
     "Patterns",
     "Prefix",

@@ -1,6 +1,8 @@
 """Evaluate terms: each template once for each distinct token, then `at` and `*` on keys."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -12,12 +14,35 @@ from loglinear.engine.threads import map_ahead
 from loglinear.features import combinations
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
+from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate, Term
 
 _ENTRIES_AT_ONCE = 1 << 16
 _TOO_MANY = f"a conjunction may give at most {combinations.MAX_COMBINATIONS:,} features"
 _NONE = np.empty(0, np.int64)
+
+
+@dataclass
+class _Atoms:
+    """What the templates gave. `tables` has runs of atoms: names, and their codes if any."""
+
+    tables: list[tuple[Names, Array | None]]
+    values: Array
+    slots: Array
+    firsts: Array  # the first slot of each leaf
+
+    def keys_and_powers(self) -> Array:
+        runs = []
+        for names, codes in self.tables:
+            keyed = names.keys_and_powers()
+            runs.append(keyed if codes is None else keyed.take(codes, axis=1))
+        return runs[0] if len(runs) == 1 else np.concatenate(runs, axis=1)
+
+    @cached_property
+    def names(self) -> Names:
+        runs = [names if codes is None else names.picked(codes) for names, codes in self.tables]
+        return runs[0] if len(runs) == 1 else Names.joined(runs)
 
 
 class Conjunctions:
@@ -51,15 +76,18 @@ class Conjunctions:
         self.joint = any(leaf.kind == "joint" for leaf in self.leaves)
         kinds = [(leaf.kind != "window", leaf.kind == "joint") for leaf in self.leaves]
         self.kinds = np.array(kinds, bool).reshape(-1, 2)
+        self.pooled = any(pooled for pooled, _ in kinds)
         starts = sorted(self.fixed[head] for head in heads)
         self.overlapping = any(later.startswith(start) for start, later in pairwise(starts))
 
     def rows(self, sites: Sites, vocabulary: Vocabulary) -> SparseRows:
         """A row for each site or, if the terms are joint, for each site and label."""
         choices = len(sites.labels) if self.joint and sites.candidates is None else 1
-        atoms, values, slots, firsts = self._atoms(sites)
+        atoms = self._atoms(sites)
+        values, slots, firsts = atoms.values, atoms.slots, atoms.firsts
+        distinct = sites.distinct[1] if self.pooled else _NONE
         bounds = sites.bounds if sites.candidates is None else np.arange(len(sites) + 1)
-        window = self.factors, self.kinds, firsts, self.reach, choices, sites.distinct[1], bounds
+        window = self.factors, self.kinds, firsts, self.reach, choices, distinct, bounds
         keyed, terms = atoms.keys_and_powers(), len(self.heads)
 
         def compose(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
@@ -81,7 +109,7 @@ class Conjunctions:
                 combinations.spell(
                     *tables, new, pieces := np.full((len(new), self.depth), self.reach)
                 )
-                data, ends = atoms.take(pieces.ravel())
+                data, ends = atoms.names.take(pieces.ravel())
                 return data, ends[:: self.depth]
 
             return SparseRows(indptr, keys, amounts), namer
@@ -92,21 +120,36 @@ class Conjunctions:
         repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
         return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
 
-    def _atoms(self, sites: Sites) -> tuple[Names, Array, Array, Array]:
-        names, slots, firsts = self.fixed[:], len(self.fixed), []
+    def _atoms(self, sites: Sites) -> _Atoms:
+        """Strings come first, to be packed in one go, and then what came in bulk."""
+        outputs = [leaf.outputs(sites) for leaf in self.leaves]
+        strings, bulk, firsts = self.fixed[:], [], np.empty(len(outputs), np.int64)
+        slots = atoms = len(strings)
         uneven, weighted = [], []  # with where they start: sizes other than 1, and values
-        for leaf in self.leaves:
-            found, sizes, values = leaf.outputs(sites)
-            firsts.append(slots)
-            if sizes is not None and sizes.count(1) < len(sizes):
+        for leaf in sorted(range(len(outputs)), key=lambda leaf: _in_bulk(outputs[leaf])):
+            found, sizes, values, codes = output = outputs[leaf]
+            firsts[leaf] = slots
+            if sizes is not None and not _all_ones(sizes):
                 uneven.append((slots, sizes))
             if len(values):
-                weighted.append((len(names), values))
-            names += found
-            slots += len(found if sizes is None else sizes)
+                weighted.append((atoms, values))
+            if isinstance(found, list) and codes is None:
+                strings += found
+            else:
+                bulk.append((output.table(), codes))
+            atoms += (features := output.features)
+            slots += features if sizes is None else len(sizes)
         bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven or weighted else _NONE
-        values = _ones_but(weighted, len(names), float) if weighted else ONES
-        return Names.of(names), values, bounds, np.array(firsts, np.int64)
+        values = _ones_but(weighted, atoms, float) if weighted else ONES
+        return _Atoms([(Names.of(strings), None), *bulk], values, bounds, firsts)
+
+
+def _in_bulk(outputs: Outputs) -> bool:
+    return isinstance(outputs.names, Names) or outputs.codes is not None
+
+
+def _all_ones(sizes: list[int] | Array) -> bool:
+    return sizes.count(1) == len(sizes) if isinstance(sizes, list) else bool((sizes == 1).all())
 
 
 def _ones_but(runs: Sequence[tuple[int, Any]], size: int, dtype: Any) -> Array:

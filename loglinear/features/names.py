@@ -12,9 +12,11 @@ import numpy as np
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.jit import kernel
 from loglinear.engine.modular import PRIME, multiply_add
+from loglinear.engine.vectors import item
 
 BASE = 0x1B873593CC9E2D51
 _NO_POWERS = np.empty(0, np.int64)
+_FEW_BYTES = 256  # so few that hashing each name afresh beats making a table
 
 
 def _encode(text: str) -> bytearray:
@@ -51,6 +53,20 @@ class Names(NamedTuple):
             ends[:-1] = starts[1:] - 1
         return cls(data, starts[:-1], ends[:-1])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Names"]) -> "Names":
+        """The names of each part in turn."""
+        shifts = offsets([len(part.data) for part in parts])
+        return cls(
+            np.concatenate([part.data for part in parts]),
+            np.concatenate([part.starts + at for part, at in zip(parts, shifts, strict=False)]),
+            np.concatenate([part.ends + at for part, at in zip(parts, shifts, strict=False)]),
+        )
+
+    def picked(self, chosen: Array) -> "Names":
+        """Some of the names, over the same data."""
+        return Names(self.data, self.starts[chosen], self.ends[chosen])
+
     def strings(self) -> list[str]:
         """As Python strings."""
         raw, spans = self.data.tobytes(), zip(self.starts.tolist(), self.ends.tolist(), strict=True)
@@ -65,7 +81,10 @@ class Names(NamedTuple):
     def keys_and_powers(self) -> Array:
         """Two rows: the key of each name, and BASE to the power of its length."""
         both = np.empty((2, len(self.starts)), np.int64)
-        _hash(*self, 0, both[0], both[1])
+        if len(self.starts) > len(self.data) // 2 > _FEW_BYTES:  # they overlap, or are tiny
+            _hash_spans(*self, np.empty((2, len(self.data) + 1), np.int64), both)
+        else:
+            _hash(*self, 0, both[0], both[1])
         return both
 
     def take(self, chosen: Array, prefix: str = "") -> tuple[Array, Array]:
@@ -101,6 +120,22 @@ def _hash(data: Array, starts: Array, ends: Array, head: int, keys: Array, power
         keys[i] = key
         if len(powers):
             powers[i] = power
+
+
+@kernel
+def _hash_spans(data: Array, starts: Array, ends: Array, prefixes: Array, both: Array) -> None:
+    """key(data[a:b]) = key(data[:b]) − key(data[:a]) · BASE^(b − a): one product for a name."""
+    keys, powers, longest = prefixes[0], prefixes[1], 0
+    keys[0], powers[0] = 0, 1
+    for at in range(len(data)):
+        keys[at + 1] = multiply_add(keys[at], BASE, data[at] + 1)
+    for i in range(len(starts)):
+        longest = max(longest, ends[i] - starts[i])
+    for at in range(longest):
+        powers[at + 1] = multiply_add(powers[at], BASE, 0)
+    for i in range(len(starts)):
+        power = both[1, i] = item(powers, ends[i] - starts[i])
+        both[0, i] = multiply_add(PRIME - item(keys, starts[i]), power, item(keys, ends[i]))
 
 
 @kernel

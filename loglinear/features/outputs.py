@@ -15,19 +15,36 @@ from loglinear.features.names import Names
 
 
 class Outputs(NamedTuple):
-    """What some calls yielded. `sizes` is None if each gave one; `values` empty if all are 1."""
+    """What some calls yielded. `sizes` is None if each gave one; `values` empty if all are 1.
 
-    names: list[str]
-    sizes: list[int] | None = None
+    A template that works in bulk builds no strings: its `names` are spans of bytes, and where few
+    names recur, it lists each once and gives `codes`, the number of each feature's name.
+    """
+
+    names: list[str] | Names
+    sizes: list[int] | Array | None = None
     values: Array = ONES
+    codes: Array | None = None
+
+    @property
+    def features(self) -> int:
+        """How many features all the calls gave."""
+        if self.codes is not None:
+            return len(self.codes)
+        return len(self.names.starts if isinstance(self.names, Names) else self.names)
 
     def indptr(self) -> Array:
         """Where each call's features start."""
-        return np.arange(len(self.names) + 1) if self.sizes is None else offsets(self.sizes)
+        return np.arange(self.features + 1) if self.sizes is None else offsets(self.sizes)
+
+    def table(self) -> Names:
+        """`names` in bulk."""
+        return self.names if isinstance(self.names, Names) else Names.of(self.names)
 
     def packed(self) -> tuple[Names, Array, Array]:
-        """The names in bulk, `indptr` and the values."""
-        return Names.of(self.names), self.indptr(), self.values
+        """The name of each feature in bulk, `indptr` and the values."""
+        names = self.table() if self.codes is None else self.table().picked(self.codes)
+        return names, self.indptr(), self.values
 
 
 def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Exception]) -> Outputs:
@@ -153,7 +170,8 @@ def finite(outputs: Outputs, fail: Callable[[int, object], Exception]) -> Output
     if not (good := np.isfinite(outputs.values)).all():
         entry = int(good.argmin())
         call = int(np.searchsorted(outputs.indptr(), entry, "right")) - 1
-        raise fail(call, not_finite(outputs.names[entry], outputs.values[entry]))
+        (name,) = outputs.packed()[0].picked(np.array([entry])).strings()
+        raise fail(call, not_finite(name, outputs.values[entry]))
     return outputs._replace(values=ONES) if (outputs.values == 1).all() else outputs
 
 

@@ -15,7 +15,8 @@ from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate
 
 
-def _cell(token: Any, column: Any) -> Any:
+def cell(token: Any, column: Any) -> Any:
+    """One column of a token."""
     if not isinstance(token, str):
         try:
             return token[column]
@@ -26,8 +27,8 @@ def _cell(token: Any, column: Any) -> Any:
     return token
 
 
-def _cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
-    """`_cell` of each token, with no Python call for each where all are alike."""
+def cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
+    """`cell` of each token, with no Python call for each where all are alike."""
     kinds = set(map(type, tokens))
     if kinds == {str} and column == 0:
         return tokens
@@ -37,7 +38,7 @@ def _cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
         and 0 <= column < min(map(len, tokens), default=0)
     ):
         return map(itemgetter(column), tokens)
-    return [_cell(token, column) for token in tokens]
+    return [cell(token, column) for token in tokens]
 
 
 _normalised = functools.partial(unicodedata.normalize, "NFKC")
@@ -61,7 +62,7 @@ class _Spelling(FeatureTemplate):
         """The name for each word."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        return list(map(_normalised, _cells(tokens, self.column)))
+        return list(map(_normalised, cells(tokens, self.column)))
 
     def extract(self, token: Any) -> Iterable[str]:
         (word,) = self._words([token])
@@ -90,7 +91,7 @@ class Column(Word, name="Column"):
     """One cell of the token's row, with no normalisation: CRF++'s %x[0, column]."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        return list(map(str, _cells(tokens, self.column)))
+        return list(map(str, cells(tokens, self.column)))
 
 
 class Lower(Word, name="Lower"):
@@ -171,7 +172,7 @@ class Vectors(FeatureTemplate, name="Vectors"):
 
     def extract(self, token: Any) -> Iterable[tuple[str, Any]]:
         whole = isinstance(token, np.ndarray) and token.dtype.kind == "f"
-        vector = token if whole else _cell(token, self.column)
+        vector = token if whole else cell(token, self.column)
         if self.table is not None:
             vector = self.table.get(vector, self.table.get(vector.lower()))
         if vector is not None:

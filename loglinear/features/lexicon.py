@@ -1,0 +1,188 @@
+"""A list of phrases, as a template and as the arcs of a lattice."""
+
+import functools
+import hashlib
+import unicodedata
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets, plain, ranges
+from loglinear.features.index import Index
+from loglinear.features.marks import Found, Marker
+from loglinear.features.names import Names
+from loglinear.features.phrases import Phrases
+from loglinear.features.sites import Sites
+from loglinear.features.tokens import cell, cells
+
+Phrase = str | Sequence[str]
+# Decomposed, a text is the same whether it is normalised whole or a character at a time.
+_decomposed = functools.partial(unicodedata.normalize, "NFKD")
+# A model file names a lexicon once for each use, and the copies share their search tables.
+_TABLES: weakref.WeakValueDictionary[bytes, Phrases] = weakref.WeakValueDictionary()
+
+
+class Entries(NamedTuple):
+    """Phrase i is data[bounds[i]:bounds[i + 1]], and has the kinds from `firsts[i]` in `ids`."""
+
+    data: Array
+    bounds: Array
+    firsts: Array
+    ids: Array
+    kinds: tuple[str, ...]
+
+    def checked(self) -> Self:
+        """Itself, if kernels may index with it. It may come from a file."""
+        types = [array.dtype for array in self[:4] if array.ndim == 1]
+        if not (
+            types == [np.uint8, np.int64, np.int64, np.uint32]
+            and len(self.bounds) == len(self.firsts)
+            and _cuts(self.bounds, len(self.data))
+            and _cuts(self.firsts, len(self.ids))
+            and (self.ids < len(self.kinds)).all()
+            and all(isinstance(kind, str) for kind in self.kinds)
+        ):
+            raise ValueError("the arrays of a lexicon do not agree")
+        return self
+
+
+class Lexicon(Marker, name="Lexicon"):
+    """Phrases to look for: any iterable of them, or a mapping from each to its kind or kinds.
+
+    As a template it marks each token with its place in every match, or says whether a segment is
+    an entry. A phrase is a string or a list of tokens. Unicode's variant forms are alike, and with
+    `lower` so are the cases. `column` is the cell to read, if tokens are rows.
+    """
+
+    def __init__(
+        self,
+        entries: Iterable[Phrase] | Mapping[Any, Any],
+        lower: bool = False,
+        column: int | str = 0,
+    ) -> None:
+        self.lower, self.column = lower, column
+        if isinstance(entries, tuple) and getattr(next(iter(entries), 0), "dtype", 0) == np.uint8:
+            self.entries = Entries(*entries).checked()
+        else:
+            self.entries = self._packed(entries)
+        self.kinds = self.entries.kinds
+
+    @classmethod
+    def from_file(
+        cls, path: str | PathLike[str], encoding: str = "utf-8-sig", **options: Any
+    ) -> Self:
+        """Read a phrase from each line, and its kinds, if any, from after tabs."""
+        try:
+            lines = Path(path).read_text(encoding).split("\n")
+        except UnicodeError as error:
+            raise ValueError(f"{path} is not in {encoding} ({error}): pass encoding=") from None
+        entries: dict[str, list[str]] = {}
+        for phrase, *kinds in (line.split("\t") for line in lines):
+            entries.setdefault(phrase, []).extend(filter(None, map(str.strip, kinds)))
+        return cls(entries, **options)
+
+    def _spellings(self, texts: Iterable[str]) -> Iterable[str]:
+        return map(_decomposed, map(str.casefold, map(_decomposed, texts)) if self.lower else texts)
+
+    def _packed(self, entries: Iterable[Phrase] | Mapping[Any, Any]) -> Entries:
+        if isinstance(entries, str | bytes | PathLike) or not isinstance(entries, Iterable):
+            raise TypeError(
+                f"a Lexicon takes a collection of phrases, not {entries!r:.60}: "
+                "pass a list, or use Lexicon.from_file(path)"
+            )
+        phrases = list(map(" ".join, map(str.split, self._spellings(map(_text, entries)))))
+        numbers = (index := Index()).ids_of(Names.of(["", *phrases]))[1:].astype(np.int64) - 1
+        data, bounds = index.arrays()  # blank phrases took the number −1, and are dropped
+        kinds, ids = [""], np.zeros(len(numbers), np.int64)
+        if isinstance(entries, Mapping):
+            each = list(map(_kinds, entries.values()))
+            listed = [kind for some in each for kind in some]
+            kinds = sorted(set(listed))
+            ids = np.fromiter(map({k: n for n, k in enumerate(kinds)}.get, listed), np.int64)
+            numbers = numbers.repeat(list(map(len, each)))
+        pairs = np.sort((numbers * len(kinds) + ids)[numbers >= 0])
+        numbers, ids = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(kinds), 1))
+        firsts = offsets(np.bincount(numbers, minlength=len(bounds) - 2))
+        return Entries(data, bounds[1:], firsts, ids.astype(np.uint32), tuple(kinds))
+
+    @functools.cached_property
+    def _phrases(self) -> Phrases:
+        data, bounds = plain(self.entries.data, np.uint8), plain(self.entries.bounds, np.int64)
+        digest = hashlib.sha256(data.data).digest() + hashlib.sha256(bounds.data).digest()
+        return _TABLES.get(digest) or _TABLES.setdefault(digest, Phrases(data, bounds))
+
+    @property
+    def label(self) -> str:
+        return "lexicon" if self.column == 0 else f"lexicon({self.column})"
+
+    def find(self, sites: Sites) -> Found:
+        key = self._phrases, self.lower, self.column
+        if key not in sites.shared:
+            sites.shared[key] = self._search(sites)
+        starts, stops, phrases = sites.shared[key]
+        firsts, ids = self.entries.firsts, self.entries.ids
+        if len(ids) == len(firsts) - 1:
+            return Found(starts, stops, ids[phrases])
+        sizes = firsts[1:][phrases] - firsts[phrases]
+        return Found(starts.repeat(sizes), stops.repeat(sizes), ids[ranges(firsts[phrases], sizes)])
+
+    def _search(self, sites: Sites) -> tuple[Array, Array, Array]:
+        tokens, which = sites.distinct
+        try:
+            words = list(cells(tokens, self.column))
+            spellings = Names.of([" " if w.isspace() else w for w in self._spellings(words)])
+        except (LookupError, TypeError):
+            for number, token in enumerate(tokens):  # one by one, to name the token at fault
+                try:
+                    _decomposed(cell(token, self.column))
+                except (LookupError, TypeError) as error:
+                    raise sites.error(self.label, sites.first_site(number), error) from error
+            raise
+        single = np.fromiter(map(len, words), np.int64, len(words)) == 1
+        spaces = not isinstance(sites.items, str)
+        return self._phrases.find(spellings, single, which, sites.bounds, spaces)
+
+    def __len__(self) -> int:
+        return len(self.entries.bounds) - 1
+
+    def __contains__(self, phrase: Phrase) -> bool:
+        (spelling,) = self._spellings([_text(phrase)])
+        return self._phrases.index.find(" ".join(spelling.split())) < len(self)
+
+    def __repr__(self) -> str:
+        return f"Lexicon({len(self):,} phrases)"
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), (tuple(self.entries), self.lower, self.column)
+
+    def __deepcopy__(self, _: object) -> Self:
+        copy = object.__new__(type(self))  # the arrays never change, so copies share them
+        vars(copy).update(vars(self))
+        return copy
+
+
+def _cuts(bounds: Array, size: int) -> bool:
+    """Whether these bounds cut `size` items into runs, none of them empty."""
+    return (
+        len(bounds) > 0
+        and bounds[0] == 0
+        and bounds[-1] == size
+        and np.diff(bounds).min(initial=1) > 0
+    )
+
+
+def _text(phrase: Phrase) -> str:
+    try:
+        return phrase if isinstance(phrase, str) else " ".join(phrase)
+    except TypeError:
+        raise TypeError(f"a phrase is text or a list of tokens, not {phrase!r:.60}") from None
+
+
+def _kinds(given: object) -> list[str]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(map(str, given)) or [""]
+    return ["" if given is None else str(given)]
