@@ -6,21 +6,25 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from loglinear.encoding.census import Census, Questions, take_census, union
+from loglinear.encoding.census import Census, Scope, first_counts, take_census, union
 from loglinear.encoding.class_weights import class_factors, example_factors
-from loglinear.encoding.encoder import Encoded, Encoder
-from loglinear.encoding.extractor import EDGE, INPUT, JOINT, TRANSITION
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.families import FAMILIES, Family
+from loglinear.encoding.numbering import Numbering
 from loglinear.encoding.minibatch import Minibatch
-from loglinear.encoding.space import Space, columns_for
+from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import ABSENT, sparse
+from loglinear.engine.rows import ABSENT
 from loglinear.features.index import Index
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS, require
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
 
 _REMEDY = 'use pairs="seen", a higher min_count, hash_bits or fewer templates'
+_ROUNDING = 1e-12  # a sum of weights this close below min_count reaches it
 
 
 class Builder:
@@ -30,7 +34,6 @@ class Builder:
         self, settings: Settings, encoder: Encoder, data: Shards, old: Space | None
     ) -> None:
         self.settings, self.encoder, self.data, self.old = settings, encoder, data, old
-        self.sizes = [len(encoder.vocabularies.get(family, ())) for family in range(EDGE + 1)]
         self.census = self._take_census()
         self.classes = _in_order(list(encoder.labels))
         # The new number of each label, and of each attribute in the families that lose some.
@@ -44,14 +47,12 @@ class Builder:
         k, linked = len(encoder.labels), encoder.structure.linked
         if k > (limit := MAX_LINKED_LABELS if linked else MAX_LABELS):
             raise ValueError(f"y has {k:,} different labels, and the limit is {limit:,}")
-        require(8 * sum(self.sizes), f"a vocabulary of {sum(self.sizes):,} features", _REMEDY)
+        size = sum(map(len, encoder.vocabularies.values()))
+        require(8 * size, f"a vocabulary of {size:,} features", _REMEDY)
         counted = settings.min_count > 1 or callable(settings.l2) or bool(encoder.reweighed)
-        families, seen = (
-            [extractor.family for extractor in encoder.extractors],
-            settings.pairs == "seen",
-        )
-        asked = Questions(families, self.sizes, k, linked, encoder.candidates, seen, counted)
-        census = Census(*self.data.sum(take_census, asked))
+        listed = [family.number for family in FAMILIES if family.lists_pairs(encoder, settings)]
+        scope = Scope(counted, listed, settings.pairs == "seen")
+        census = Census(*self.data.sum(take_census, self.data.share(encoder.nameless()), scope))
         if not census.sites:
             raise ValueError("there are no tokens to train on: every sequence is empty")
         if not encoder.candidates and k < (2 if encoder.structure.enumerated else 1):
@@ -67,31 +68,31 @@ class Builder:
 
     def _space(self) -> Space:
         encoder = self.encoder
-        vocabularies, counts, pairs = dict(encoder.vocabularies), {}, {}
-        for family in (INPUT, JOINT, EDGE):
-            counts[family], kept = self._counts(family)
-            names = vocabularies[family]
+        vocabularies, counts, kept = dict(encoder.vocabularies), {}, {}
+        for number, names in encoder.vocabularies.items():
+            counts[number], kept[number] = self._counts(number)
             if isinstance(names, Index):
-                vocabularies[family], counts[family] = names.keeping(kept), counts[family][kept]
-                if not kept.all():
-                    new_ids = np.where(kept, np.cumsum(kept) - 1, ABSENT)
-                    self.new_ids[family] = new_ids.astype(np.uint32)
-            pairs[family] = self._pairs(family, kept)
-        pairs[TRANSITION] = self._pairs(TRANSITION, np.ones(1, bool))
-        options = encoder.candidates, encoder.bias, encoder.matrix
+                some = kept[number]
+                vocabularies[number], counts[number] = names.keeping(some), counts[number][some]
+                if not some.all():
+                    new_ids = np.where(some, np.cumsum(some) - 1, ABSENT)
+                    self.new_ids[number] = new_ids.astype(np.uint32)
+        options = encoder.bias, encoder.matrix
         closed = Encoder(encoder.structure, encoder.templates, vocabularies, self.classes, *options)
-        if (some := pairs[INPUT]) is not None and 0 < len(some) == len(counts[INPUT]) * len(
-            self.classes
-        ):
-            pairs[INPUT] = None  # as with dense columns; the solvers can do more with whole rows
-        listed = {family: some for family, some in pairs.items() if some is not None}
-        return Space(closed, listed, counts, (self.old or self.census).total)
+        pairs = {}
+        for family in FAMILIES:
+            listed = self._pairs(family, kept.get(family.number, np.ones(1, bool)))
+            whole = len(family.vocabulary(closed)) * family.columns(closed)
+            # Where every pair is listed, as with dense columns, solvers can use whole rows.
+            if listed is not None and not 0 < len(listed) == whole:
+                pairs[family.number] = listed
+        return Space(closed, pairs, counts, (self.old or self.census).total)
 
     def _counts(self, family: int) -> tuple[Array, Array]:
         """The count of each attribute, and whether it is kept."""
-        start, least = sum(self.sizes[:family]), self.settings.min_count
-        counts = self.census.counts[start : start + self.sizes[family]]
-        kept = counts >= (least * (1 - 1e-12) if least > 1 else 0)
+        start, least = first_counts(self.encoder)[family], self.settings.min_count
+        counts = self.census.counts[start : start + len(self.encoder.vocabularies[family])]
+        kept = counts >= (least * (1 - _ROUNDING) if least > 1 else 0)
         if self.old is not None:
             # The old statistics are frozen, and new attributes are counted on their scale.
             kept[: len(self.old.vocabularies[family])] = True
@@ -100,59 +101,41 @@ class Builder:
             np.copyto(counts[: len(frozen)], frozen, where=frozen > 0)
         return counts, kept
 
-    def _seen(self, family: int) -> Array | None:
-        """The pairs in the data, if only those get weights."""
-        census, k, transitions = self.census, len(self.classes), self.settings.transitions
-        if family == TRANSITION and self.encoder.structure.linked and transitions != "all":
-            return np.flatnonzero(census.bigrams[:k, :k] * (transitions == "seen"))
-        if family == INPUT and (self.settings.pairs == "seen" or self.encoder.candidates):
-            return union(census.input_pairs)
-        return union(census.edge_pairs) if family == EDGE else None
-
-    def _pairs(self, family: int, kept: Array) -> Array | None:
+    def _pairs(self, family: Family, kept: Array) -> Array | None:
         """The pairs that get weights, in the new numbering; None for all."""
-        k, seen = len(self.classes), self._seen(family)
-        if seen is None:
-            if kept.all() or family in self.new_ids:
+        encoder, width = self.encoder, family.columns(self.encoder)
+        if not family.lists_pairs(encoder, self.settings):
+            if kept.all() or family.number in self.new_ids:
                 return None
             # The columns of a matrix keep their numbers, so the rare ones lose their weights.
-            columns = columns_for(family, k)
-            return (np.flatnonzero(kept)[:, None] * columns + np.arange(columns)).ravel()
-        attributes, columns_seen = np.divmod(seen, columns_for(family, k))
-        attributes, columns_seen = attributes[kept[attributes]], columns_seen[kept[attributes]]
-        if family in self.new_ids:
-            attributes = self.new_ids[family][attributes].astype(np.int64)
-        pairs = self._relabelled(family, attributes, columns_seen, k)
-        if self.old is None or (family == TRANSITION and self.settings.transitions == "none"):
-            return union([pairs])
-        return union([pairs, self._old_pairs(self.old, family)])
+            return (np.flatnonzero(kept)[:, None] * width + np.arange(width)).ravel()
+        if not family.enabled(self.settings):
+            return np.empty(0, np.int64)
+        attributes, columns = np.divmod(family.listed(encoder, self.census), width)
+        attributes, columns = attributes[kept[attributes]], columns[kept[attributes]]
+        if family.number in self.new_ids:
+            attributes = self.new_ids[family.number][attributes].astype(np.int64)
+        pairs = attributes * width + family.relabelled(columns, len(self.classes), self.numbers)
+        return union([pairs] if self.old is None else [pairs, self._old_pairs(self.old, family)])
 
-    def _relabelled(self, family: int, attributes: Array, columns: Array, k: int) -> Array:
-        """Pairs in the new numbering, from columns over the first k labels as they were met."""
-        numbers = self.numbers
-        if family >= TRANSITION:
-            columns = numbers[columns // k] * len(numbers) + numbers[columns % k]
-        elif family != JOINT:
-            columns = numbers[columns]
-        return attributes * columns_for(family, len(numbers)) + columns
-
-    def _old_pairs(self, old: Space, family: int) -> Array:
+    def _old_pairs(self, old: Space, family: Family) -> Array:
         """The old space's pairs in the new numbering. Its attributes and labels came first."""
-        grid = old.problem.layout.grids[family]
+        grid = old.problem.layout.grids[family.number]
         attributes, columns = np.divmod(grid.all_pairs(), grid.columns)
-        return self._relabelled(family, attributes, columns, len(old.classes))
+        columns = family.relabelled(columns, len(old.classes), self.numbers)
+        return attributes * family.columns(self.encoder) + columns
 
     def carried(self, weights: Array) -> Array:
         """The old space's weights in the new one, with 0 for what is new."""
         assert self.old is not None
         layout, olds = self.space.problem.layout, self.old.problem.layout.split(weights)
         w = np.zeros(layout.size)
-        for family, (new, old) in enumerate(zip(layout.split(w), olds, strict=True)):
+        for family, new, old in zip(FAMILIES, layout.split(w), olds, strict=True):
             if len(old) and len(new):
-                new[layout.grids[family].find(self._old_pairs(self.old, family))] = old
+                new[layout.grids[family.number].find(self._old_pairs(self.old, family))] = old
         return w
 
-    def minibatches(self, dtype: Any, vectors: int) -> Shards:
+    def minibatches(self, dtype: DTypeLike, vectors: int) -> Shards:
         """The data, if there is memory for a solver that keeps so many vectors."""
         problem = self.space.problem
         size = problem.layout.size
@@ -164,7 +147,8 @@ class Builder:
         factors, totals = None, self.census.labels[np.argsort(self.numbers)]
         if self.settings.class_weight is not None:
             factors = class_factors(self.settings.class_weight, self.classes, totals)
-        shared = self.data.share((self.space.nameless(), self.new_ids, self.numbers, factors))
+        numbering = Numbering(self.new_ids, self.numbers)
+        shared = self.data.share((self.space.nameless(), numbering, factors))
         return self.data.map(_batches, shared, dtype)
 
 
@@ -175,14 +159,13 @@ def _in_order(labels: list[Any]) -> list[Any]:
         return labels
 
 
-def _batches(encoded: Encoded, shared: Any, dtype: Any) -> Iterator[Minibatch]:
-    space, new_ids, numbers, factors = shared
+def _batches(encoded: Encoded, shared: tuple[Space, Numbering, Array | None], dtype: DTypeLike) -> Iterator[Minibatch]:
+    space, numbering, factors = shared
     encoder = space.encoder
-    encoded = encoder.renumbered(encoded, new_ids, numbers)
+    encoded = numbering.apply(encoder, encoded)
     if encoder.needs_labels_first:  # joint rows come label by label, in the old order
-        order = np.arange(encoded.bounds[-1])[:, None] * len(numbers) + np.argsort(numbers)
         encoded.features = [
-            sparse(rows).take(order.ravel()) if extractor.family == JOINT else rows
+            FAMILIES[extractor.family].reordered(rows, numbering.labels)
             for extractor, rows in zip(encoder.extractors, encoded.features, strict=True)
         ]
     if factors is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets, plain
 from loglinear.engine.jit import kernel
+from loglinear.features.sites import Frame, Sites
 
 _NUMBERS = set(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
 
@@ -18,6 +19,16 @@ def all_candidates(portion: Portion) -> tuple[Any, Array]:
     if isinstance(lists, np.ndarray) and lists.ndim > 1:
         return lists.reshape(-1, *lists.shape[2:]), np.arange(len(lists) + 1) * lists.shape[1]
     return list(chain.from_iterable(lists)), offsets(list(map(len, lists)))
+
+
+def candidate_sites(portion: Portion, options: Any, bounds: Array, paired: bool) -> Sites:
+    """The candidates as sites. If `paired`, the item of each is its example's input."""
+    inputs = portion.inputs
+    if paired:
+        owners = np.repeat(np.arange(len(portion.numbers)), np.diff(bounds))
+        inputs = list(inputs) if isinstance(inputs, Frame) else inputs
+        inputs = [inputs[owner] for owner in owners.tolist()]
+    return Sites(inputs, bounds, portion.numbers, candidates=options)
 
 
 def chosen(portion: Portion) -> Array:

@@ -1,27 +1,29 @@
 """What the training data holds: counts of attributes and labels, and which pairs occur."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.encoding.encoder import Encoded
-from loglinear.encoding.extractor import EDGE, INPUT, JOINT
+from loglinear.encoding.encoded import Encoded, Features, Gold
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.families import FAMILIES
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows, sparse
 
+_NO_PAIRS = np.empty(0, np.int64)
+_MOST_FLAGS = 1 << 26  # bytes for a set of pairs; a larger grid is mostly empty, and is listed
+_UNMERGED = 3  # runs of pairs are merged once they are so many times the last merge
 
-class Questions(NamedTuple):
-    """What a census needs to know of the encoder and the settings."""
 
-    families: list[int]  # of each extractor
-    attributes: list[int]  # the size of each family's vocabulary
-    labels: int
-    linked: bool
-    candidates: bool
-    seen: bool  # pairs="seen"
-    count_matrices: bool
+class Scope(NamedTuple):
+    """What a census is to gather beyond its totals."""
+
+    counts: bool  # of the attributes
+    pairs: list[int]  # the families whose pairs are listed
+    seen_only: bool  # pairs="seen"
 
 
 class Census(NamedTuple):
@@ -37,77 +39,57 @@ class Census(NamedTuple):
     counts: Array  # the weight of the sites that have each attribute, family after family
     labels: Array  # the weight of each label
     bigrams: Array  # the weight of each pair of consecutive labels; number `labels` is the edge
-    input_pairs: list[Array]
-    edge_pairs: list[Array]
+    pairs: list[tuple[int, Array]]  # a family, and some of its pairs
+
+    def pairs_of(self, family: int) -> Array:
+        """The pairs of a family that occur, rising."""
+        return union([_NO_PAIRS, *(some for owner, some in self.pairs if owner == family)])
 
 
-def take_census(portions: Iterable[Encoded], asked: Questions) -> Census:
+def first_counts(encoder: Encoder) -> dict[int, int]:
+    """Where each family starts in `Census.counts`."""
+    sizes = map(len, encoder.vocabularies.values())
+    return dict(zip(encoder.vocabularies, accumulate(sizes, initial=0), strict=False))
+
+
+def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> Census:
     """The census of some portions."""
-    k, starts = asked.labels, np.cumsum([0, *asked.attributes])
-    counts, labels = np.zeros(starts[-1]), np.zeros(k)
-    bigrams = np.zeros((k + 1, k + 1) if asked.linked else 0)
-    inputs, edges = _PairSet(asked.attributes[INPUT], k), _PairSet(asked.attributes[EDGE], k * k)
+    k, linked, starts = len(encoder.labels), encoder.structure.linked, first_counts(encoder)
+    counts, labels = np.zeros(sum(map(len, encoder.vocabularies.values()))), np.zeros(k)
+    bigrams = np.zeros((k + 1, k + 1) if linked else 0)
+    pairs = {
+        family: _PairSet(len(encoder.vocabularies[family]), FAMILIES[family].columns(encoder))
+        for family in encoder.families.intersection(scope.pairs)
+    }
     examples = sites = entries = partial = 0
     total, lightest, scales = 0.0, [], []
     for portion in portions:
-        sizes, gold = np.diff(portion.bounds), gold_labels(portion, asked.candidates)
-        weights = portion.weights if asked.candidates else np.repeat(portion.weights, sizes)
-        labels += np.bincount(gold[gold >= 0], weights[gold >= 0], k)
-        links = _links(portion, weights, bigrams) if asked.linked else gold
+        sizes, named = np.diff(portion.bounds), portion.gold_labels(encoder.candidates)
+        weights = portion.weights if encoder.candidates else np.repeat(portion.weights, sizes)
+        labels += np.bincount(named[named >= 0], weights[named >= 0], k)
+        gold = Gold(named, _links(portion, weights, bigrams) if linked else named)
         examples, sites = examples + len(sizes), sites + int(portion.bounds[-1])
         total, partial = total + weights.sum(), partial + (portion.allowed is not None)
         lightest.append(float(portion.weights.min()))
-        for family, features in zip(asked.families, portion.features, strict=True):
+        for extractor, features in zip(encoder.extractors, portion.features, strict=True):
+            family = FAMILIES[extractor.family]
             entries += len(features.ids) if isinstance(features, SparseRows) else features.size
             scales.append(_scale(features))
-            if asked.count_matrices:
-                rows = sparse(features)
-                rows = _by_site(rows, portion, asked) if family == JOINT else rows
-                rows.add_counts(weights, counts[starts[family] :])
-            if family == EDGE:
-                edges.add(sparse(features), links)
-            elif family == INPUT and (asked.seen or asked.candidates):
-                inputs.add(*_meetings(portion, sparse(features), gold, asked))
+            if scope.counts:
+                rows = family.by_decision(sparse(features), portion, encoder)
+                rows.add_counts(weights, counts[starts[family.number] :])
+            if family.number in pairs:
+                seen = family.seen(sparse(features), portion, gold, scope.seen_only)
+                pairs[family.number].add(*seen)
     sums = examples, sites, total, entries, partial
-    tables = counts, labels, bigrams
-    return Census(*sums, lightest, scales, *tables, [inputs.pairs()], [edges.pairs()])
+    listed = [(family, some.pairs()) for family, some in pairs.items()]
+    return Census(*sums, lightest, scales, counts, labels, bigrams, listed)
 
 
-def _scale(features: SparseRows | Array) -> float:
+def _scale(features: Features) -> float:
     if isinstance(features, SparseRows):
         return float(max(features.values.max(initial=1), -features.values.min(initial=0)))
     return np.inf if features.dtype == np.float64 else 1.0
-
-
-def _by_site(joint: SparseRows, portion: Encoded, asked: Questions) -> SparseRows:
-    """Joint rows merged, so that a feature counts once however many labels it fires with."""
-    indptr = joint.indptr[portion.bounds] if asked.candidates else joint.indptr[:: asked.labels]
-    return SparseRows(indptr.copy(), joint.ids, np.abs(joint.values)).merged()
-
-
-def gold_labels(portion: Encoded, candidates: bool) -> Array:
-    """The gold label of each site or, with candidates, of each example; −1 where there is none."""
-    if not candidates:
-        return portion.gold
-    return (
-        np.full(len(portion.weights), -1)
-        if portion.labels is None
-        else portion.labels[portion.gold == 0]
-    )
-
-
-def _meetings(
-    portion: Encoded, rows: SparseRows, gold: Array, asked: Questions
-) -> tuple[SparseRows, Array]:
-    """Rows, each with a label that its attributes get a weight for."""
-    if portion.allowed is not None:
-        return rows.take(
-            np.repeat(np.arange(rows.height), portion.allowed.sizes)
-        ), portion.allowed.ids
-    if asked.seen or portion.labels is None:
-        return rows, gold
-    # A label that is never a candidate beside an attribute would keep the weight 0 anyway.
-    return rows.take(np.repeat(np.arange(rows.height), np.diff(portion.bounds))), portion.labels
 
 
 def _links(portion: Encoded, weights: Array, bigrams: Array) -> Array:
@@ -135,19 +117,19 @@ class _PairSet:
     """A set of attribute · columns + column: flags where those are few, else sorted runs."""
 
     def __init__(self, attributes: int, columns: int) -> None:
-        self.columns, self.runs = columns, [np.empty(0, np.int64)]
+        self.columns, self.runs = columns, [_NO_PAIRS]
         self.size = attributes * columns
         self.flags: Array | None = None
 
     def add(self, rows: SparseRows, columns: Array) -> None:
-        if self.size <= 1 << 26:
+        if self.size <= _MOST_FLAGS:
             self.flags = np.zeros(self.size, bool) if self.flags is None else self.flags
             _flag(rows.indptr, rows.ids, columns.astype(np.int64), self.columns, self.flags)
             return
         columns = np.repeat(columns, rows.sizes)
         pairs = rows.ids.astype(np.int64) * self.columns + columns
         self.runs.append(union([pairs[columns >= 0]]))
-        if sum(map(len, self.runs)) > 3 * len(self.runs[0]):
+        if sum(map(len, self.runs)) > _UNMERGED * len(self.runs[0]):
             self.runs = [union(self.runs)]
 
     def pairs(self) -> Array:

@@ -1,16 +1,14 @@
 """From the `class_weight` parameter to a factor on each example's weight."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from loglinear.encoding.census import gold_labels
-from loglinear.encoding.encoder import Encoded
+from loglinear.encoding.encoded import Encoded
 from loglinear.engine.arrays import Array
 
 
-def class_factors(given: Any, classes: list[Any], totals: Array) -> Array:
+def class_factors(given: Mapping[Hashable, float] | str, classes: list[Hashable], totals: Array) -> Array:
     """A factor for each class, from a mapping or "balanced". `totals` is the weight of each."""
     if not classes:
         raise ValueError("class_weight needs labels, and this model has only joint features")
@@ -29,7 +27,7 @@ def class_factors(given: Any, classes: list[Any], totals: Array) -> Array:
 
 def example_factors(encoded: Encoded, factors: Array, candidates: bool) -> Array:
     """For each example, the mean factor of its labels; 1 if it has none."""
-    gold, examples = gold_labels(encoded, candidates), len(encoded.weights)
+    gold, examples = encoded.gold_labels(candidates), len(encoded.weights)
     owners = np.repeat(np.arange(examples), 1 if candidates else np.diff(encoded.bounds))[gold >= 0]
     sums = np.bincount(owners, factors[gold[gold >= 0]], examples)
     sizes = np.bincount(owners, minlength=examples)

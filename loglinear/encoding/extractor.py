@@ -2,19 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
-from loglinear.engine.arrays import Array
-from loglinear.engine.rows import SparseRows
+from loglinear.encoding.encoded import Features
+from loglinear.encoding.families import FAMILIES
 from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.index import Vocabulary
 from loglinear.features.matrices import matrix_features
 from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate, Extent, FeatureTemplate, Term, registry
-
-# The families of weights, in the order they take in w. Templates feed INPUT, JOINT and EDGE.
-BIAS, INPUT, JOINT, TRANSITION, EDGE = range(5)
 
 
 class Extractor(NamedTuple):
@@ -25,15 +22,14 @@ class Extractor(NamedTuple):
     template: FeatureTemplate | None = None
     prefix: str = ""
 
-    def extract(self, sites: Sites, vocabulary: Vocabulary) -> SparseRows | Array:
+    def extract(self, sites: Sites, vocabulary: Vocabulary) -> Features:
         """A row for each site; if joint, for each site and label."""
         if self.conjunctions is not None:
             return self.conjunctions.rows(sites, vocabulary)
         if isinstance(self.template, BulkTemplate):
             return self.template.rows(sites, vocabulary, self.prefix)
-        return matrix_features(
-            sites, sites.candidates if self.family == JOINT else sites.items, vocabulary
-        )
+        items = sites.candidates if FAMILIES[self.family].reads_labels else sites.items
+        return matrix_features(sites, items, vocabulary)
 
     @property
     def reweighs(self) -> bool:
@@ -41,19 +37,18 @@ class Extractor(NamedTuple):
         return self.template is not None and self.template.reweighs
 
 
-def as_templates(features: Any) -> list[FeatureTemplate]:
+def as_templates(features: object) -> list[FeatureTemplate]:
     """Templates from what a user passes: one or several, each an object or a registered name."""
-    several = isinstance(features, Iterable) and not isinstance(features, str)
-    templates = [
-        registry[t]() if isinstance(t, str) else t for t in (features if several else [features])
-    ]
+    if isinstance(features, str) or not isinstance(features, Iterable):
+        features = [features]
+    templates = [registry[t]() if isinstance(t, str) else t for t in features]
     for template in templates:
         if not isinstance(template, FeatureTemplate):
             raise TypeError(f"{template!r:.60} is not a template: {_remedy(template)}")
     return templates
 
 
-def _remedy(given: Any) -> str:
+def _remedy(given: object) -> str:
     if isinstance(given, type):
         return f"call it, as in {given.__name__}()"
     if isinstance(given, list | tuple):
@@ -67,13 +62,10 @@ def extractors(templates: Sequence[FeatureTemplate], candidates: bool) -> list[E
     found: list[Extractor] = []
     grouped: dict[int, list[Term]] = {}
     for term in _spelt([term for template in templates for term in template.terms()]):
-        joint = any(leaf.kind == "joint" for leaf, _ in term.factors)
-        if joint and term.edge:
-            raise ValueError("transitions cannot be conditioned on a joint template")
-        family = EDGE if term.edge else JOINT if joint else INPUT
+        family = max(family.number for family in FAMILIES if family.takes(term))
         if len(term.factors) == 1 and term.factors[0][1] == 0 and not term.edge:
             leaf, prefix = term.factors[0][0], (term.literals or "")[0]
-            if isinstance(leaf, BulkTemplate) and (candidates or not joint):
+            if isinstance(leaf, BulkTemplate) and (candidates or leaf.kind != "joint"):
                 found.append(Extractor(family, None, leaf, prefix))
                 continue
             if leaf.reweighs:
@@ -85,7 +77,7 @@ def extractors(templates: Sequence[FeatureTemplate], candidates: bool) -> list[E
 
 def _spelt(terms: Sequence[Term]) -> list[Term]:
     """The different terms, each with its literals. Templates that share a label get #2, #3…"""
-    leaves: dict[Any, FeatureTemplate] = {}
+    leaves: dict[Hashable, FeatureTemplate] = {}
     same: dict[int, FeatureTemplate] = {}
     labels: dict[int, str] = {}
     uses: Counter[str] = Counter()
@@ -106,7 +98,7 @@ def _spelt(terms: Sequence[Term]) -> list[Term]:
     return list(spelt.values())
 
 
-def _identity(template: FeatureTemplate) -> Any:
+def _identity(template: FeatureTemplate) -> Hashable:
     try:
         return type(template), json.dumps(template.spec())
     except (TypeError, AttributeError):  # it cannot be saved, and equals only itself

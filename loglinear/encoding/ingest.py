@@ -8,18 +8,21 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from typing import Any
+from multiprocessing.connection import Connection
 
 import numpy as np
 
-from loglinear.encoding.encoder import Encoded, Encoder
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.numbering import Met
 from loglinear.encoding.portions import Portion
-from loglinear.features.names import Names
 
 _SECONDS_BEFORE_WORKERS = 1.0
 _SAMPLE = 8  # one example in so many
+_COPYING_SHARE = 1 / 4  # of the time to encode a portion; if copying takes more, workers lose
+_BACK_OFF = 10  # after a try at workers, spend so many times as long before the next
 
 
 def ingest(encoder: Encoder, portions: Iterator[Portion], threads: int) -> Iterator[Encoded]:
@@ -35,19 +38,19 @@ def ingest(encoder: Encoder, portions: Iterator[Portion], threads: int) -> Itera
         spent += (took := time.perf_counter() - start)
         yield encoded
         if may_fork and spent > _SECONDS_BEFORE_WORKERS:
-            if _travels_within(portion, list(encoder.labels), took / 4):
+            if _travels_within(portion, list(encoder.labels), took * _COPYING_SHARE):
                 yield from _in_workers(encoder, portions, threads)
-            spent = -10 * spent
+            spent = -_BACK_OFF * spent
 
 
-def _packed(value: Any) -> bytes | None:
+def _packed(value: object) -> bytes | None:
     try:
         return pickle.dumps(value, 5)
     except Exception:  # an example's own __reduce__ may raise anything
         return None
 
 
-def _travels_within(portion: Portion, labels: list[Any], seconds: float) -> bool:
+def _travels_within(portion: Portion, labels: list[Hashable], seconds: float) -> bool:
     """Whether a sample is quick to copy, and copies of the labels are still those labels."""
     sample = portion.take(np.arange(0, len(portion.numbers), _SAMPLE))
     seconds *= len(sample.numbers) / len(portion.numbers)
@@ -75,14 +78,18 @@ def _in_workers(encoder: Encoder, portions: Iterator[Portion], count: int) -> It
             worker.pipe.send_bytes(packed)
             busy.append(worker)
             if done is not None:
-                yield encoder.absorb(*done)
+                yield _absorbed(encoder, *done)
         for worker in busy:
-            yield encoder.absorb(*worker.receive())
+            yield _absorbed(encoder, *worker.receive())
         if stays is not None:
             yield encoder.encode(stays, count)
     finally:
         for worker in workers:
             worker.stop()
+
+
+def _absorbed(encoder: Encoder, met: Met, encoded: Encoded) -> Encoded:
+    return met.numbering(encoder).apply(encoder, encoded)
 
 
 class _Worker:
@@ -98,7 +105,7 @@ class _Worker:
             warnings.simplefilter("ignore", DeprecationWarning)
             self.process.start()
 
-    def receive(self) -> tuple[dict[int, Names], list[Any], Encoded]:
+    def receive(self) -> tuple[Met, Encoded]:
         try:
             result = self.pipe.recv()
         except (EOFError, ConnectionError):
@@ -116,7 +123,7 @@ class _Worker:
         self.pipe.close()
 
 
-def _serve(encoder: Encoder, pipe: Any, inherited: list[Any]) -> None:
+def _serve(encoder: Encoder, pipe: Connection, inherited: list[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     for end in inherited:
@@ -126,7 +133,7 @@ def _serve(encoder: Encoder, pipe: Any, inherited: list[Any]) -> None:
             portion, own = pipe.recv(), encoder.reopened(blank=True)
             try:
                 encoded = own.encode(portion)
-                result: Any = own.names(), list(own.labels), encoded
+                result: tuple[Met, Encoded] | Exception = Met.by(own), encoded
             except Exception as error:
                 error.add_note(f"In the worker process:\n{traceback.format_exc()}")
                 result = error

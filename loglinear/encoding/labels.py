@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import SparseRows
 from loglinear.registry import is_time
+from loglinear.structures.base import Structure
 
 SETS = (set, frozenset, list)
 
@@ -42,6 +44,45 @@ def allowed_by(
     single[sizes == 1] = rows.ids[rows.indptr[:-1][sizes == 1]]
     single[(sizes == 0) & np.array([y is not None for y in labels], bool)] = -2
     return rows, single
+
+
+def gold_of(
+    structure: Structure, portion: Portion, bounds: Array, known: dict[Any, int], learn: bool
+) -> tuple[Array, SparseRows | None, Array]:
+    """A portion's `gold`, `allowed` and `possible`, as `Encoded` has them."""
+    labels, found = structure.all_labellings(portion.inputs, portion.outputs)
+    check_lengths(portion, bounds, found, "labels")
+    possible, allowed = np.ones(len(portion.numbers), bool), None
+    if structure.partial and not {type(None), *SETS}.isdisjoint(map(type, labels)):
+        allowed, gold = allowed_by(known, labels, learn)
+    else:
+        try:
+            gold = numbered(known, labels, learn)
+        except TypeError as error:
+            raise TypeError(
+                f"each label must be a single, hashable value ({error}): "
+                "for a label on each token, use CRF"
+            ) from None
+        if structure.enumerated and (gold == -1).any():
+            raise ValueError(f"example {portion.numbers[np.argmax(gold == -1)]} has no label")
+    possible[np.searchsorted(bounds, np.flatnonzero(gold == -2), "right") - 1] = False
+    if learn and not possible.all():
+        raise ValueError(
+            f"example {portion.numbers[possible.argmin()]} has an empty set of labels: "
+            "write None for a label that is not known"
+        )
+    return np.maximum(gold, -1), allowed, possible
+
+
+
+def check_lengths(portion: Portion, bounds: Array, found: Array, what: str) -> None:
+    """Refuse entries that do not match the sites one for one."""
+    if not np.array_equal(bounds, found):
+        i = int(np.argmax(bounds != found)) - 1
+        raise ValueError(
+            f"example {portion.numbers[i]} has {bounds[i + 1] - bounds[i]} tokens but "
+            f"{found[i + 1] - found[i]} {what}: the lengths must match"
+        )
 
 
 def _checked(label: Any) -> Any:

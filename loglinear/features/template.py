@@ -30,6 +30,10 @@ class Term(NamedTuple):
     literals: tuple[str, ...] | None = None  # None: made from the factors' labels
     edge: bool = False  # crossed with pairs of labels
 
+    def has(self, kind: Kind) -> bool:
+        """Whether any factor is of this kind."""
+        return any(leaf.kind == kind for leaf, _ in self.factors)
+
 
 class Extent(NamedTuple):
     """How large a template is, known before it is expanded."""

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.space import LABELS_IN_KEY, Space
+from loglinear.encoding.families import FAMILIES
+from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT
 
@@ -15,7 +16,7 @@ _AT_ONCE = 1 << 16
 
 def keys_at(space: Space, places: Array) -> list[Key]:
     """The keys (name, *labels) of the weights at some places in w."""
-    layout, classes = space.problem.layout, space.classes
+    layout = space.problem.layout
     keys: list[Key] = [()] * len(places)
     families = np.searchsorted(layout.starts, places, "right") - 1
     for family in np.unique(families).tolist():
@@ -23,13 +24,11 @@ def keys_at(space: Space, places: Array) -> list[Key]:
         attributes, columns = np.divmod(
             grid.pairs_at(places[entries] - layout.starts[family]), grid.columns
         )
-        # A column is previous · K + label; a key shows none, the last or both of those.
-        labels = np.divmod(columns, max(1, len(classes)))[2 - LABELS_IN_KEY[family] :]
         distinct, which = np.unique(attributes, return_inverse=True)
         names = space.vocabularies[family].names(distinct)
         parts = [
             [names[n] for n in which.tolist()],
-            *([classes[k] for k in some.tolist()] for some in labels),
+            *FAMILIES[family].labels_at(space.encoder, columns),
         ]
         for entry, key in zip(entries.tolist(), zip(*parts, strict=True), strict=True):
             keys[entry] = key
@@ -51,17 +50,15 @@ class Weights(Mapping[Key, float]):
 
     def __getitem__(self, key: Key) -> float:
         space, layout = self._space, self._space.problem.layout
-        numbers = space.encoder.labels
         name, *labels = key if isinstance(key, tuple) and key else [None]
-        if not isinstance(name, str) or not all(y in numbers for y in labels):
-            raise KeyError(key)
-        column = sum(numbers[y] * len(numbers) ** n for n, y in enumerate(reversed(labels)))
-        for family, grid in enumerate(layout.grids):
-            if grid.size and LABELS_IN_KEY[family] == len(labels):
-                attribute = space.vocabularies[family].find(name)
-                pair = np.array([attribute * grid.columns + column])
-                if attribute != ABSENT and (place := grid.find(pair)[0]) >= 0:
-                    return float(self._vector[layout.starts[family] + place])
+        for family, grid, start in zip(FAMILIES, layout.grids, layout.starts, strict=False):
+            if not (grid.size and isinstance(name, str) and family.arity == len(labels)):
+                continue
+            attribute = space.vocabularies[family.number].find(name)
+            if attribute != ABSENT and (column := family.column_of(space.encoder, labels)) is not None:
+                place = grid.find(np.array([attribute * grid.columns + column]))[0]
+                if place >= 0:
+                    return float(self._vector[start + place])
         raise KeyError(key)
 
     def values(self) -> ValuesView[float]:

@@ -1,0 +1,141 @@
+"""What a family of weights declares."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.encoding.encoded import Encoded, Features, Gold
+from loglinear.encoding.minibatch import Problem
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import NODES, Block
+from loglinear.engine.layout import Grid
+from loglinear.engine.rows import SparseRows
+from loglinear.features.index import Vocabulary
+from loglinear.features.template import Term
+from loglinear.settings import Settings
+
+if TYPE_CHECKING:
+    from loglinear.encoding.census import Census
+    from loglinear.encoding.encoder import Encoder
+
+Place = TypeVar("Place", int, Array)
+
+
+class Excerpt(NamedTuple):
+    """Consecutive examples on their way to a minibatch. `labels` numbers their candidates."""
+
+    problem: Problem
+    bounds: Array
+    labels: Array | None
+    dtype: DTypeLike
+
+
+class Family:
+    """Weights in a grid of attributes × columns. The *pair* attribute · columns + column is one.
+
+    Unless a subclass says otherwise, a column is `arity` labels, written as digits in base K,
+    every pair has a weight, and features have a row for each row of the scores.
+    """
+
+    name: ClassVar[str]  # in a model file
+    title: ClassVar[str]  # in a report
+    arity: ClassVar[int]  # how many labels follow the name in a weight's key
+    target: ClassVar[int] = NODES
+    templated: ClassVar[bool] = True  # whether templates, and not the model, name its attributes
+    reads_labels: ClassVar[bool] = False  # whether its templates are called with x and y
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+    # Its attributes and columns.
+
+    def takes(self, term: Term) -> bool:
+        """Whether a term's features are its attributes. The last family to say so gets them."""
+        return False
+
+    def vocabulary(self, encoder: "Encoder") -> Vocabulary:
+        """Its attributes."""
+        return encoder.vocabularies[self.number]
+
+    def columns(self, encoder: "Encoder") -> int:
+        """How many weights an attribute can have."""
+        return max(len(encoder.labels), 1) ** self.arity
+
+    def labels_at(self, encoder: "Encoder", columns: Array) -> list[list[Hashable]]:
+        """What follows the name in the keys of some columns, as `arity` lists."""
+        classes = list(encoder.labels)
+        digits = self._digits(columns, len(classes))
+        return [[classes[k] for k in some.tolist()] for some in digits]
+
+    def column_of(self, encoder: "Encoder", labels: Sequence[Hashable]) -> int | None:
+        """The inverse of `labels_at`, for one key. None if there is no such column."""
+        column, numbers = 0, encoder.labels
+        for label in labels:
+            if label not in numbers:
+                return None
+            column = column * len(numbers) + numbers[label]
+        return column
+
+    def relabelled(self, columns: Array, labels: int, numbers: Array) -> Array:
+        """Columns over so many labels, once label k has become `numbers[k]`."""
+        result = np.zeros_like(columns)
+        for digit in self._digits(columns, labels):
+            result = result * len(numbers) + numbers[digit]
+        return result
+
+    def _digits(self, columns: Array, labels: int) -> list[Array]:
+        return [columns // labels**place % labels for place in reversed(range(self.arity))]
+
+    # Which pairs have weights.
+
+    def enabled(self, settings: Settings) -> bool:
+        """Whether it may have any weights, even from a warm start."""
+        return True
+
+    def lists_pairs(self, encoder: "Encoder", settings: Settings) -> bool:
+        """Whether only the `listed` pairs have weights."""
+        return False
+
+    def listed(self, encoder: "Encoder", census: "Census") -> Array:
+        """Those pairs, by default as `seen` reported them to the census."""
+        return census.pairs_of(self.number)
+
+    def seen(
+        self, rows: SparseRows, portion: Encoded, gold: Gold, seen_only: bool
+    ) -> tuple[SparseRows, Array]:
+        """Rows, each with a column (or −1) where its attributes get a weight."""
+        raise NotImplementedError
+
+    # From its features to blocks.
+
+    def first_row(self, problem: Problem, example: Place, site: Place) -> Place:
+        """Where an example's features start, given its number and that of its first site."""
+        return example if problem.chooses else site
+
+    def by_decision(self, rows: SparseRows, portion: Encoded, encoder: "Encoder") -> SparseRows:
+        """A row for each site or, in a choice, each example: what corpus statistics count."""
+        return rows
+
+    def reordered(self, features: Features, numbers: Array) -> Features:
+        """The features of a model of fixed labels, once label k has become `numbers[k]`."""
+        return features
+
+    def dense(self, encoder: "Encoder") -> bool:
+        """Whether its table must have a row for every attribute."""
+        return False
+
+    def grid(self, encoder: "Encoder", attributes: int, pairs: Array | None) -> Grid:
+        """The layout of its weights."""
+        width = encoder.structure.widths(encoder.labels_per_site)[self.target]
+        columns, dense = self.columns(encoder), self.dense(encoder)
+        return Grid(attributes, columns, pairs, self.target, width, dense)
+
+    def own_blocks(self, encoder: "Encoder", excerpt: Excerpt) -> list[Block]:
+        """The blocks that need no template."""
+        return []
+
+    def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
+        """The blocks of one extractor's features."""
+        return excerpt.problem.layout.blocks(self.number, features, excerpt.dtype)

@@ -1,0 +1,33 @@
+"""Transitions conditioned on the input."""
+
+from typing import TYPE_CHECKING
+
+from loglinear.encoding.encoded import Encoded, Gold
+from loglinear.encoding.families.base import Family
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import EDGES
+from loglinear.engine.rows import SparseRows
+from loglinear.features.template import Term
+from loglinear.settings import Settings
+
+if TYPE_CHECKING:
+    from loglinear.encoding.encoder import Encoder
+
+
+class Edges(Family):
+    """g(x) crossed with the pairs of consecutive labels that were seen with it."""
+
+    name, title, arity, target = "edge", "Conditioned transitions", 2, EDGES
+
+    def takes(self, term: Term) -> bool:
+        if term.edge and term.has("joint"):
+            raise ValueError("transitions cannot be conditioned on a joint template")
+        return term.edge
+
+    def lists_pairs(self, encoder: "Encoder", settings: Settings) -> bool:
+        return True
+
+    def seen(
+        self, rows: SparseRows, portion: Encoded, gold: Gold, seen_only: bool
+    ) -> tuple[SparseRows, Array]:
+        return rows, gold.links

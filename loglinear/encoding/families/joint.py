@@ -1,0 +1,48 @@
+"""Features of the input and the label together, with one weight each."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from loglinear.encoding.encoded import Encoded, Features
+from loglinear.encoding.families.base import Excerpt, Family, Place
+from loglinear.encoding.minibatch import Problem
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import Block
+from loglinear.engine.rows import SparseRows, sparse
+from loglinear.features.template import Term
+
+if TYPE_CHECKING:
+    from loglinear.encoding.encoder import Encoder
+
+
+class Joint(Family):
+    """φ(x, y). Its features have a row for each site and label; in a choice, for each candidate."""
+
+    name, title, arity, reads_labels = "joint", "Joint weights", 0, True
+
+    def takes(self, term: Term) -> bool:
+        return term.has("joint")
+
+    def first_row(self, problem: Problem, example: Place, site: Place) -> Place:
+        return site * problem.labels
+
+    def by_decision(self, rows: SparseRows, portion: Encoded, encoder: "Encoder") -> SparseRows:
+        """A feature counts once, however many labels it fires with."""
+        firsts = portion.bounds if encoder.candidates else slice(None, None, len(encoder.labels))
+        return SparseRows(rows.indptr[firsts].copy(), rows.ids, np.abs(rows.values)).merged()
+
+    def reordered(self, features: Features, numbers: Array) -> Features:
+        rows = sparse(features)
+        firsts = np.arange(0, rows.height, len(numbers))
+        return rows.take((firsts[:, None] + np.argsort(numbers)).ravel())
+
+    def dense(self, encoder: "Encoder") -> bool:
+        return encoder.matrix == self.number
+
+    def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
+        if not isinstance(features, SparseRows):
+            return super().blocks(features, excerpt)
+        layout, labels = excerpt.problem.layout, np.arange(excerpt.problem.labels)
+        cells = np.arange(excerpt.bounds[-1])[:, None] * layout.grids[self.number].width + labels
+        return [layout.cell_block(self.number, features, excerpt.dtype, cells.ravel())]

@@ -1,0 +1,40 @@
+"""The plain transitions of a linked structure."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from loglinear.encoding.families.base import Excerpt, Family
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import EDGES, Block
+from loglinear.features.index import Columns, Vocabulary
+from loglinear.settings import Settings
+
+if TYPE_CHECKING:
+    from loglinear.encoding.census import Census
+    from loglinear.encoding.encoder import Encoder
+
+
+class Transitions(Family):
+    """One attribute that every step has, crossed with pairs of consecutive labels."""
+
+    name, title, arity, target, templated = "transition", "Transitions", 2, EDGES, False
+
+    def vocabulary(self, encoder: "Encoder") -> Vocabulary:
+        return Columns(int(encoder.structure.linked), ["transition"])
+
+    def enabled(self, settings: Settings) -> bool:
+        return settings.transitions != "none"
+
+    def lists_pairs(self, encoder: "Encoder", settings: Settings) -> bool:
+        return encoder.structure.linked and settings.transitions != "all"
+
+    def listed(self, encoder: "Encoder", census: "Census") -> Array:
+        return np.flatnonzero(census.bigrams[:-1, :-1])
+
+    def dense(self, encoder: "Encoder") -> bool:
+        return True
+
+    def own_blocks(self, encoder: "Encoder", excerpt: Excerpt) -> list[Block]:
+        layout, linked = excerpt.problem.layout, encoder.structure.linked
+        return layout.blocks(self.number, None, excerpt.dtype) if linked else []
