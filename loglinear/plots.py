@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loglinear import metrics
-from loglinear.encoding.extractor import JOINT, TRANSITION
+from loglinear.encoding.families import JOINT, TRANSITION
 from loglinear.engine.arrays import Array
 from loglinear.insight import inspection
 from loglinear.insight.display import shown

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.extractor import BIAS, EDGE, JOINT, TRANSITION
+from loglinear.encoding.families import BIAS, FAMILIES
 from loglinear.inference.weights import keys_at
 from loglinear.insight import inspection
 from loglinear.insight.display import key_cells, shown
@@ -20,12 +20,10 @@ def describe(model: LogLinear, top: int = 10) -> str:
     by_label = inspection.strongest_by_label(fitted, top)
     rankings = {
         "Strongest features for each label": [row for rows in by_label.values() for row in rows],
-        "Joint weights": inspection.strongest(fitted, JOINT, top),
-        "Highest transitions": inspection.strongest(fitted, TRANSITION, top, 1),
-        "Lowest transitions": inspection.strongest(fitted, TRANSITION, top, -1),
-        "Conditioned transitions": inspection.strongest(fitted, EDGE, top),
-        "Largest biases": inspection.strongest(fitted, BIAS, top),
     }
+    for family in sorted(FAMILIES, key=lambda family: family.number == BIAS):  # the biases last
+        for title, sign in family.rankings:
+            rankings[title] = inspection.strongest(fitted, family.number, top, sign)
     sections = [_overview(model), f"Weights for each template\n{_template_table(model, top)}"]
     sections += [f"{title}\n{_weight_table(rows)}" for title, rows in rankings.items() if rows]
     return "\n\n".join(sections)

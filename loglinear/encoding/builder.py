@@ -13,8 +13,8 @@ from loglinear.encoding.class_weights import class_factors, example_factors
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.families import FAMILIES, Family
-from loglinear.encoding.numbering import Numbering
 from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.numbering import Numbering
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT
@@ -159,7 +159,9 @@ def _in_order(labels: list[Any]) -> list[Any]:
         return labels
 
 
-def _batches(encoded: Encoded, shared: tuple[Space, Numbering, Array | None], dtype: DTypeLike) -> Iterator[Minibatch]:
+def _batches(
+    encoded: Encoded, shared: tuple[Space, Numbering, Array | None], dtype: DTypeLike
+) -> Iterator[Minibatch]:
     space, numbering, factors = shared
     encoder = space.encoder
     encoded = numbering.apply(encoder, encoded)

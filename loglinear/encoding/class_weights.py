@@ -8,7 +8,9 @@ from loglinear.encoding.encoded import Encoded
 from loglinear.engine.arrays import Array
 
 
-def class_factors(given: Mapping[Hashable, float] | str, classes: list[Hashable], totals: Array) -> Array:
+def class_factors(
+    given: Mapping[Hashable, float] | str, classes: list[Hashable], totals: Array
+) -> Array:
     """A factor for each class, from a mapping or "balanced". `totals` is the weight of each."""
     if not classes:
         raise ValueError("class_weight needs labels, and this model has only joint features")

@@ -44,6 +44,7 @@ class Encoder:
         self.vocabularies = {family: vocabularies.get(family, Columns(0)) for family in TEMPLATED}
         self.labels: dict[Any, int] = {label: number for number, label in enumerate(labels)}
         self.bias, self.matrix, self.learns = bias, matrix, False
+        self.candidates = isinstance(structure, Choice)  # each example comes with its own
         self.extractors = extractors(templates, self.candidates)
         if matrix is not None:
             self.extractors.append(Extractor(matrix))
@@ -75,7 +76,9 @@ class Encoder:
             elif family == JOINT:
                 templates = [GivenCandidates()]
         bias = not candidates if bias is None else bias
-        encoder = cls(Choice() if candidates else structure, templates, vocabularies, (), bias, matrix)
+        encoder = cls(
+            Choice() if candidates else structure, templates, vocabularies, (), bias, matrix
+        )
         for family in encoder.families - vocabularies.keys():
             names = Columns(1 << int(hash_bits), hashed=True) if hash_bits else Index()
             encoder.vocabularies[family] = names
@@ -117,11 +120,6 @@ class Encoder:
         other = copy.copy(self)
         other.vocabularies = {f: Columns(len(names)) for f, names in self.vocabularies.items()}
         return other
-
-    @property
-    def candidates(self) -> bool:
-        """Whether each example comes with its own candidates."""
-        return isinstance(self.structure, Choice)
 
     @property
     def labels_per_site(self) -> int:
@@ -171,12 +169,15 @@ class Encoder:
         if self.candidates:
             joint = self._choices(portion, encoded)
         elif portion.outputs is not None:
-            encoded.gold, encoded.allowed, encoded.possible = gold_of(self.structure, portion, bounds, self.labels, self.learns)
+            encoded.gold, encoded.allowed, encoded.possible = gold_of(
+                self.structure, portion, bounds, self.labels, self.learns
+            )
         if self.needs_labels_first:
             sites.labels = list(self.labels)
         encoded.features = [
             extractor.extract(
-                joint if FAMILIES[extractor.family].reads_labels else sites, self.vocabularies[extractor.family]
+                joint if FAMILIES[extractor.family].reads_labels else sites,
+                self.vocabularies[extractor.family],
             )
             for extractor in self.extractors
         ]

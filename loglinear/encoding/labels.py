@@ -74,7 +74,6 @@ def gold_of(
     return np.maximum(gold, -1), allowed, possible
 
 
-
 def check_lengths(portion: Portion, bounds: Array, found: Array, what: str) -> None:
     """Refuse entries that do not match the sites one for one."""
     if not np.array_equal(bounds, found):

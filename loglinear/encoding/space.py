@@ -86,9 +86,10 @@ class Space:
             return [(0, 1)]
         nodes, edges = problem.structure.widths(problem.labels)
         entries = sum(
-            len(f.ids) if isinstance(f, SparseRows) else f.size // _CELLS_PER_ENTRY for f in encoded.features
+            len(f.ids) if isinstance(f, SparseRows) else f.size // _CELLS_PER_ENTRY
+            for f in encoded.features
         )
-        width = _CANDIDATE_COST if problem.chooses else max(nodes, _SITE_COST)
+        width = _CANDIDATE_COST if self.encoder.candidates else max(nodes, _SITE_COST)
         cost = int(encoded.bounds[-1]) * (width + edges * problem.own_edges)
         cost += entries * width // _ENTRIES_PER_SITE
         count = min(examples, -(-cost // _BATCH_COST))
@@ -113,12 +114,12 @@ class Space:
         )
         batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
-        excerpt = Excerpt(problem, batch.bounds, labels, dtype)
+        excerpt = Excerpt(encoder, problem.layout, batch.bounds, labels, dtype)
         for family in _UNTEMPLATED:
-            batch.blocks += family.own_blocks(encoder, excerpt)
+            batch.blocks += family.own_blocks(excerpt)
         for extractor, whole in zip(encoder.extractors, encoded.features, strict=True):
             family = FAMILIES[extractor.family]
-            start, stop = family.first_row(problem, first, lo), family.first_row(problem, last, hi)
+            start, stop = family.first_row(encoder, first, lo), family.first_row(encoder, last, hi)
             features = (
                 whole.between(start, stop) if isinstance(whole, SparseRows) else whole[start:stop]
             )
@@ -143,8 +144,8 @@ class Space:
 
     def _squared_norm(self, family: Family, features: Features, batch: Minibatch) -> float:
         """Σ s · ‖φ‖². The weight of a site, or of a choice, is shared among its rows."""
-        bounds = family.first_row(self.problem, np.arange(len(batch.bounds)), batch.bounds)
-        decisions = 1 if self.problem.chooses else np.diff(batch.bounds)
+        bounds = family.first_row(self.encoder, np.arange(len(batch.bounds)), batch.bounds)
+        decisions = 1 if self.encoder.candidates else np.diff(batch.bounds)
         shares = decisions / np.maximum(np.diff(bounds), 1)
         if isinstance(features, SparseRows):
             examples, largest = (

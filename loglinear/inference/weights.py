@@ -55,7 +55,10 @@ class Weights(Mapping[Key, float]):
             if not (grid.size and isinstance(name, str) and family.arity == len(labels)):
                 continue
             attribute = space.vocabularies[family.number].find(name)
-            if attribute != ABSENT and (column := family.column_of(space.encoder, labels)) is not None:
+            if (
+                attribute != ABSENT
+                and (column := family.column_of(space.encoder, labels)) is not None
+            ):
                 place = grid.find(np.array([attribute * grid.columns + column]))[0]
                 if place >= 0:
                     return float(self._vector[start + place])

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.encoder import Encoded, Encoder
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.labels import allowed_by
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loglinear.encoding.extractor import BIAS, INPUT, TRANSITION
+from loglinear.encoding.families import FAMILIES, INPUT
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Index, Vocabulary
 from loglinear.features.names import Names
@@ -84,7 +84,7 @@ def _templates(family: int, vocabulary: Vocabulary) -> tuple[list[str], Array]:
     """The templates' names, and the number of each attribute's: its name up to the first colon."""
     if not isinstance(vocabulary, Index):
         given = "(hashed)" if vocabulary.hashed else "(columns)"
-        name = {BIAS: "bias", TRANSITION: "transition"}.get(family, given)
+        name = given if FAMILIES[family].templated else FAMILIES[family].name
         return [name], np.zeros(len(vocabulary), np.int64)
     data, starts, ends = vocabulary.packed()
     colons = np.append(np.flatnonzero(data == ord(":")), len(data))

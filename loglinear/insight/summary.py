@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loglinear.encoding.families import FAMILIES
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas
 from loglinear.inference.model import Model
-from loglinear.inference.weights import LABELS_IN_KEY, Key, keys_at
+from loglinear.inference.weights import Key, keys_at
 from loglinear.insight.display import key_cells, shown
 from loglinear.metrics import table
 from loglinear.training.gap import Iterate
@@ -223,9 +224,9 @@ def _bases(space: Space, curvature: _Curvature, reference: Any) -> Array:
     layout = space.problem.layout
     bases = np.full(layout.size, -1)
     keys = keys_at(space, np.arange(layout.size))
-    for grid, start, labels in zip(layout.grids, layout.starts, LABELS_IN_KEY, strict=False):
+    for grid, start, family in zip(layout.grids, layout.starts, FAMILIES, strict=False):
         for lo, hi in pairwise(np.unique(grid.starts + start).tolist()):
-            base = [j for j in range(lo, hi) if keys[j][1:] == (reference,) * labels]
+            base = [j for j in range(lo, hi) if keys[j][1:] == (reference,) * family.arity]
             if base and hi - lo > 1 and curvature.ignores_shift(slice(lo, hi)):
                 bases[lo:hi] = base[0]
     return bases

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from loglinear import tagging
-from loglinear.encoding.encoder import Encoded, Encoder, check_lengths
-from loglinear.encoding.labels import SETS, allowed_by
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.labels import SETS, allowed_by, check_lengths
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array

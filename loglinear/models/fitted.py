@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.extractor import BIAS, INPUT
+from loglinear.encoding.families import BIAS, INPUT
 from loglinear.engine.arrays import Array
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result, Search

@@ -10,10 +10,11 @@ import dask
 import numpy as np
 from distributed import Client, Future, get_client
 
-from loglinear.encoding.encoder import Encoded, Encoder
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.numbering import Met, Numbering
 from loglinear.encoding.portions import Portion, weighted
 from loglinear.engine.arrays import Array
-from loglinear.features.names import Names
 from loglinear.inference.model import Model
 from loglinear.parallel.cluster import ClusterShards, Shard, near, share_out, start
 from loglinear.partitioned.partitions import over_partitions
@@ -28,8 +29,7 @@ class _Report(NamedTuple):
     """What the driver learns of a partition. `chosen` is a blank encoder, if the data chose one."""
 
     chosen: Encoder | None
-    labels: list[Any]
-    names: dict[int, Names]
+    met: Met
     orders: dict[int, Array]  # of the names, by key
     size: int
 
@@ -41,7 +41,7 @@ class _Partition:
         self.encoder, self.shard = encoder, Shard(portions)
         self.orders = {
             family: np.argsort(names.keys()).astype(np.uint32)
-            for family, names in encoder.names().items()
+            for family, names in Met.by(encoder).names.items()
         }
 
     def __sizeof__(self) -> int:
@@ -65,7 +65,7 @@ def read(
         if encoder.needs_labels_first:
             for _, future in encode(encoder, labels_only=True).values():
                 if report := future.result():
-                    encoder.numbering({}, report.labels)
+                    report.met.numbering(encoder)
     parts, sizes, steps = encode(encoder), [], []
     for number in range(len(parts)):
         if (report := parts[number][1].result()) is None:
@@ -74,7 +74,7 @@ def read(
         if report.chosen and _choice(report.chosen) != _choice(encoder):  # the first one decides
             parts |= encode(encoder, only=number)
             report = parts[number][1].result()
-        ids, labels = encoder.numbering(report.names, report.labels)
+        ids, labels = report.met.numbering(encoder)
         by_key = {family: ids[family][order] for family, order in report.orders.items()}
         steps.append((functools.partial(_renumber, by_key, labels), parts.pop(number)[0]))
         sizes.append(report.size)
@@ -143,7 +143,7 @@ def _report(part: _Partition | None, by_data: bool) -> _Report | None:
         return None
     encoder = part.encoder
     chosen = encoder.reopened(blank=True) if by_data else None
-    return _Report(chosen, list(encoder.labels), encoder.names(), part.orders, part.shard.size)
+    return _Report(chosen, Met.by(encoder), part.orders, part.shard.size)
 
 
 def _renumber(by_key: dict[int, Array], labels: Array, part: _Partition) -> Shard:
@@ -152,4 +152,5 @@ def _renumber(by_key: dict[int, Array], labels: Array, part: _Partition) -> Shar
     ids = {family: np.empty_like(some) for family, some in by_key.items()}
     for family, order in part.orders.items():
         ids[family][order] = by_key[family]
-    return Shard(part.encoder.renumbered(portion, ids, labels) for portion in part.shard.items)
+    numbering = Numbering(ids, labels)
+    return Shard(numbering.apply(part.encoder, portion) for portion in part.shard.items)

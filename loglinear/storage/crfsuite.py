@@ -18,11 +18,11 @@ from typing import NamedTuple
 import numpy as np
 
 from loglinear.encoding.encoder import Encoder
-from loglinear.encoding.extractor import EDGE, INPUT, JOINT, TRANSITION
+from loglinear.encoding.families import INPUT, TRANSITION
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array, offsets, ranges
 from loglinear.features.fields import Given
-from loglinear.features.index import Columns, Index
+from loglinear.features.index import Index
 from loglinear.features.names import Names
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result
@@ -107,8 +107,7 @@ def _listed(features: Array, kind: int, sources: int, chunk: Array, start: int) 
 def _model(contents: Contents) -> Model:
     labels, attributes, states, transitions = contents
     index = Index(*attributes.take(np.arange(len(attributes.starts))))
-    vocabularies = {INPUT: index, JOINT: Columns(0), EDGE: Columns(0)}
-    encoder = Encoder(Chain(), [Given()], vocabularies, labels, bias=False)  # type: ignore[arg-type]
+    encoder = Encoder(Chain(), [Given()], {INPUT: index}, labels, bias=False)
     pairs = {
         family: some["source"].astype(np.int64) * len(labels) + some["label"]
         for family, some in ((INPUT, states), (TRANSITION, transitions))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.encoding.encoder import Encoder
-from loglinear.encoding.extractor import EDGE, INPUT, JOINT
+from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.layout import Grid
@@ -21,7 +21,6 @@ from loglinear.registry import ArrayStore, UnknownNameError, from_json
 from loglinear.storage import container
 from loglinear.storage.container import ModelFileError
 from loglinear.storage.migration import Arrays, Header
-from loglinear.storage.saving import FAMILIES
 from loglinear.structures import Structure
 
 _STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain"}
@@ -66,13 +65,13 @@ def _params(header: Header, store: ArrayStore, encoder: Encoder) -> dict[str, An
 def _model(header: Header, arrays: Arrays) -> Model:
     encoder, total, weights = _encoder(header, arrays), float(header["total"]), arrays["weights"]
     _need(0 <= total < math.inf, "its counts")
-    counts = {family: arrays[f"{FAMILIES[family]}.counts"] for family in encoder.reweighed}
+    counts = {family: arrays[f"{FAMILIES[family].name}.counts"] for family in encoder.reweighed}
     for family, some in counts.items():
         _need(some.dtype == float and len(some) == len(encoder.vocabularies[family]), "its counts")
         _need(((some >= 0) & (some < math.inf)).all(), "its counts")
     whole, pairs = Space(encoder, {}, counts, total), {}
     for family, grid in enumerate(whole.problem.layout.grids):
-        listed = _pairs(FAMILIES[family], grid, whole.vocabularies[family].hashed, arrays)
+        listed = _pairs(FAMILIES[family].name, grid, whole.vocabularies[family].hashed, arrays)
         if listed is not None:
             pairs[family] = listed
     space = Space(encoder, pairs, counts, total)
@@ -86,14 +85,14 @@ def _encoder(header: Header, arrays: Arrays) -> Encoder:
     store = ArrayStore(arrays)
     structure = Structure.registry.build(header["structure"], store)
     templates = [FeatureTemplate.registry.build(spec, store) for spec in header["templates"]]
-    vocabularies = {f: _vocabulary(FAMILIES[f], header, arrays) for f in (INPUT, JOINT, EDGE)}
+    vocabularies = {f: _vocabulary(FAMILIES[f].name, header, arrays) for f in TEMPLATED}
     matrix = {None: None, "input": INPUT, "joint": JOINT}[header["matrix"]]
     classes = from_json(header["classes"])
     candidates, bias = header["candidates"] is True, header["bias"] is True
-    encoder = Encoder(structure, templates, vocabularies, classes, candidates, bias, matrix)
+    encoder = Encoder(structure, templates, vocabularies, classes, bias, matrix)
     limit = MAX_LINKED_LABELS if structure.linked else MAX_LABELS
     _need(int(encoder.has_labels) <= len(encoder.labels) == len(classes) <= limit, "its labels")
-    _need(structure.enumerated or not candidates, "its candidates")
+    _need(candidates == encoder.candidates, "its candidates")
     _need(matrix is None or (not templates and (matrix == INPUT or candidates)), "its matrix")
     for family, names in vocabularies.items():
         if family == matrix:
@@ -111,6 +110,8 @@ def _vocabulary(name: str, header: Header, arrays: Arrays) -> Vocabulary:
             _need(type(labels) is list and len(labels) == columns.size, "a count of columns")
             _need(all(type(label) is str for label in labels), "the name of a column")
         return columns
+    if f"{name}.names" not in arrays:  # a family that is newer than the file
+        return Columns(0)
     data, bounds = arrays[f"{name}.names"], arrays[f"{name}.bounds"]
     _need(data.dtype == np.uint8 and bounds.dtype == np.int64, "its vocabulary")
     _need(bounds[0] == 0 and bounds[-1] == len(data), "its vocabulary")

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.families import FAMILIES
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Columns, Index
 from loglinear.inference.model import Model
 from loglinear.registry import ArrayStore, to_json
 from loglinear.storage import container
-
-FAMILIES = ("bias", "input", "joint", "transition", "edge")
 
 
 def save(
@@ -23,9 +22,9 @@ def save(
     """Write a model, with those of the estimator's parameters that are not functions."""
     space, arrays = model.predictor.space, {"weights": model.predictor.weights}
     encoder, store = space.encoder, ArrayStore()
-    for family, name in enumerate(FAMILIES):
-        parts = _arrays(space, family, model.sparse)
-        arrays |= {f"{name}.{part}": array for part, array in parts.items()}
+    for family in FAMILIES:
+        parts = _arrays(space, family.number, model.sparse)
+        arrays |= {f"{family.name}.{part}": array for part, array in parts.items()}
     header = {
         "kind": kind,
         "params": _plain(params, store),
@@ -35,9 +34,13 @@ def save(
         "classes": to_json(space.classes),
         "candidates": encoder.candidates,
         "bias": bool(encoder.bias),
-        "matrix": None if encoder.matrix is None else FAMILIES[encoder.matrix],
+        "matrix": None if encoder.matrix is None else FAMILIES[encoder.matrix].name,
         "columns": {
-            FAMILIES[family]: {"size": names.size, "labels": names.labels, "hashed": names.hashed}
+            FAMILIES[family].name: {
+                "size": names.size,
+                "labels": names.labels,
+                "hashed": names.hashed,
+            }
             for family, names in encoder.vocabularies.items()
             if isinstance(names, Columns)
         },

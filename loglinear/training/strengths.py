@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.extractor import BIAS, INPUT, JOINT
+from loglinear.encoding.families import BIAS, INPUT, JOINT
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from loglinear.encoding.encoded import Encoded, Features, Gold
-from loglinear.encoding.minibatch import Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, Block
-from loglinear.engine.layout import Grid
+from loglinear.engine.layout import Grid, Layout
 from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.template import Term
@@ -26,7 +25,8 @@ Place = TypeVar("Place", int, Array)
 class Excerpt(NamedTuple):
     """Consecutive examples on their way to a minibatch. `labels` numbers their candidates."""
 
-    problem: Problem
+    encoder: "Encoder"
+    layout: Layout
     bounds: Array
     labels: Array | None
     dtype: DTypeLike
@@ -40,7 +40,8 @@ class Family:
     """
 
     name: ClassVar[str]  # in a model file
-    title: ClassVar[str]  # in a report
+    # Its tables in a report: a title, and 1 for the highest, −1 the lowest or 0 the largest.
+    rankings: ClassVar[tuple[tuple[str, int], ...]] = ()
     arity: ClassVar[int]  # how many labels follow the name in a weight's key
     target: ClassVar[int] = NODES
     templated: ClassVar[bool] = True  # whether templates, and not the model, name its attributes
@@ -110,9 +111,9 @@ class Family:
 
     # From its features to blocks.
 
-    def first_row(self, problem: Problem, example: Place, site: Place) -> Place:
+    def first_row(self, encoder: "Encoder", example: Place, site: Place) -> Place:
         """Where an example's features start, given its number and that of its first site."""
-        return example if problem.chooses else site
+        return example if encoder.candidates else site
 
     def by_decision(self, rows: SparseRows, portion: Encoded, encoder: "Encoder") -> SparseRows:
         """A row for each site or, in a choice, each example: what corpus statistics count."""
@@ -132,10 +133,10 @@ class Family:
         columns, dense = self.columns(encoder), self.dense(encoder)
         return Grid(attributes, columns, pairs, self.target, width, dense)
 
-    def own_blocks(self, encoder: "Encoder", excerpt: Excerpt) -> list[Block]:
+    def own_blocks(self, excerpt: Excerpt) -> list[Block]:
         """The blocks that need no template."""
         return []
 
     def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
         """The blocks of one extractor's features."""
-        return excerpt.problem.layout.blocks(self.number, features, excerpt.dtype)
+        return excerpt.layout.blocks(self.number, features, excerpt.dtype)

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 class Bias(Inputs):
     """An input that every site has and, in a linked structure, marks of the first and last."""
 
-    name, title, templated = "bias", "Largest biases", False
+    name = "bias"
+    templated = False
+    rankings = (("Largest biases", 0),)
 
     def takes(self, term: Term) -> bool:
         return False
@@ -35,10 +37,10 @@ class Bias(Inputs):
     def lists_pairs(self, encoder: "Encoder", settings: Settings) -> bool:
         return False
 
-    def own_blocks(self, encoder: "Encoder", excerpt: Excerpt) -> list[Block]:
+    def own_blocks(self, excerpt: Excerpt) -> list[Block]:
+        encoder, bounds = excerpt.encoder, excerpt.bounds
         if not encoder.bias:
             return []
-        bounds = excerpt.bounds
         sites = len(bounds) - 1 if encoder.candidates else int(bounds[-1])
         if encoder.structure.linked:
             indptr = np.empty(sites + 1, np.int64)

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 class Edges(Family):
     """g(x) crossed with the pairs of consecutive labels that were seen with it."""
 
-    name, title, arity, target = "edge", "Conditioned transitions", 2, EDGES
+    name = "edge"
+    arity = 2
+    target = EDGES
+    rankings = (("Conditioned transitions", 0),)
 
     def takes(self, term: Term) -> bool:
         if term.edge and term.has("joint"):

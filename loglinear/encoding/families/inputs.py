@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 class Inputs(Family):
     """g(x) crossed with the label. In a choice, the label is the candidate."""
 
-    name, title, arity = "input", "Input weights", 1
+    name = "input"
+    arity = 1
 
     def takes(self, term: Term) -> bool:
         return True
@@ -41,11 +42,11 @@ class Inputs(Family):
         return encoder.matrix == self.number and not encoder.candidates
 
     def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
-        problem, bounds, labels, dtype = excerpt
-        if not problem.chooses:
-            return problem.layout.blocks(self.number, features, dtype)
+        encoder, layout, bounds, labels, dtype = excerpt
+        if not encoder.candidates:
+            return layout.blocks(self.number, features, dtype)
         rows = repeated(sparse(features), np.diff(bounds))
-        return [problem.layout.cell_block(self.number, rows, dtype, np.arange(rows.height), labels)]
+        return [layout.cell_block(self.number, rows, dtype, np.arange(rows.height), labels)]
 
 
 def repeated(rows: SparseRows, times: Array) -> SparseRows:

@@ -6,7 +6,6 @@ import numpy as np
 
 from loglinear.encoding.encoded import Encoded, Features
 from loglinear.encoding.families.base import Excerpt, Family, Place
-from loglinear.encoding.minibatch import Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block
 from loglinear.engine.rows import SparseRows, sparse
@@ -19,13 +18,16 @@ if TYPE_CHECKING:
 class Joint(Family):
     """φ(x, y). Its features have a row for each site and label; in a choice, for each candidate."""
 
-    name, title, arity, reads_labels = "joint", "Joint weights", 0, True
+    name = "joint"
+    arity = 0
+    reads_labels = True
+    rankings = (("Joint weights", 0),)
 
     def takes(self, term: Term) -> bool:
         return term.has("joint")
 
-    def first_row(self, problem: Problem, example: Place, site: Place) -> Place:
-        return site * problem.labels
+    def first_row(self, encoder: "Encoder", example: Place, site: Place) -> Place:
+        return site * encoder.labels_per_site
 
     def by_decision(self, rows: SparseRows, portion: Encoded, encoder: "Encoder") -> SparseRows:
         """A feature counts once, however many labels it fires with."""
@@ -43,6 +45,6 @@ class Joint(Family):
     def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
         if not isinstance(features, SparseRows):
             return super().blocks(features, excerpt)
-        layout, labels = excerpt.problem.layout, np.arange(excerpt.problem.labels)
+        layout, labels = excerpt.layout, np.arange(excerpt.encoder.labels_per_site)
         cells = np.arange(excerpt.bounds[-1])[:, None] * layout.grids[self.number].width + labels
         return [layout.cell_block(self.number, features, excerpt.dtype, cells.ravel())]

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 class Transitions(Family):
     """One attribute that every step has, crossed with pairs of consecutive labels."""
 
-    name, title, arity, target, templated = "transition", "Transitions", 2, EDGES, False
+    name = "transition"
+    arity = 2
+    target = EDGES
+    templated = False
+    rankings = (("Highest transitions", 1), ("Lowest transitions", -1))
 
     def vocabulary(self, encoder: "Encoder") -> Vocabulary:
         return Columns(int(encoder.structure.linked), ["transition"])
@@ -35,6 +39,6 @@ class Transitions(Family):
     def dense(self, encoder: "Encoder") -> bool:
         return True
 
-    def own_blocks(self, encoder: "Encoder", excerpt: Excerpt) -> list[Block]:
-        layout, linked = excerpt.problem.layout, encoder.structure.linked
+    def own_blocks(self, excerpt: Excerpt) -> list[Block]:
+        layout, linked = excerpt.layout, excerpt.encoder.structure.linked
         return layout.blocks(self.number, None, excerpt.dtype) if linked else []
