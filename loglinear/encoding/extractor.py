@@ -41,11 +41,14 @@ def as_templates(features: object) -> list[FeatureTemplate]:
     """Templates from what a user passes: one or several, each an object or a registered name."""
     if isinstance(features, str) or not isinstance(features, Iterable):
         features = [features]
-    templates = [registry[t]() if isinstance(t, str) else t for t in features]
-    for template in templates:
-        if not isinstance(template, FeatureTemplate):
-            raise TypeError(f"{template!r:.60} is not a template: {_remedy(template)}")
-    return templates
+    return list(map(_as_template, features))
+
+
+def _as_template(given: object) -> FeatureTemplate:
+    template = registry[given]() if isinstance(given, str) else given
+    if not isinstance(template, FeatureTemplate):
+        raise TypeError(f"{template!r:.60} is not a template: {_remedy(template)}")
+    return template
 
 
 def _remedy(given: object) -> str:

@@ -41,9 +41,16 @@ def _name_registries(header: Header, arrays: Arrays) -> None:
                 spec["registry"] = kind
 
 
+def _name_choice(header: Header, arrays: Arrays) -> None:
+    """Format 1 has a classifier's structure and a flag for a choice among candidates."""
+    if header["candidates"] is True and header["structure"]["name"] == "Enumeration":
+        header["structure"]["name"] = "Choice"
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
         _name_registries,
+        _name_choice,
     ],
 }
