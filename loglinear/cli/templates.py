@@ -50,7 +50,7 @@ def _default(args: Namespace, schema: Schema, sample: Piece) -> list[FeatureTemp
         case "text":
             return [_of_text(args, sample.x)]
         case "fields":
-            texts = [_of_text(args, sample.x.columns[name], name) for name in schema.text]
+            texts = [_of_text(args, sample.x.array(name), name) for name in schema.text]
             names = schema.numbers + schema.categories
             return texts + [features.Fields(names, schema.categories)] * bool(names)
         case "candidates":

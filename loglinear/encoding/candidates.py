@@ -8,7 +8,8 @@ import numpy as np
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets, plain
 from loglinear.engine.jit import kernel
-from loglinear.features.sites import Frame, Sites
+from loglinear.features.frames import Frame
+from loglinear.features.sites import Sites
 
 _NUMBERS = set(map(np.dtype, (np.float32, np.float64, np.int32, np.int64)))
 

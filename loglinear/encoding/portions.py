@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.features.frames import Frame, is_frame
 from loglinear.features.matrices import checked_sparse
-from loglinear.features.sites import Frame, is_frame
 
 # In tokens, or what costs as much. Input that is held anyway comes in larger portions, which lets
 # more tokens share the work of a template.

@@ -6,6 +6,7 @@ from loglinear.features.fields import CandidateFields, Fields
 from loglinear.features.lexicon import Lexicon
 from loglinear.features.patterns import Patterns
 from loglinear.features.sites import TemplateError
+from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import (
     FeatureTemplate,
     Transitions,
@@ -30,6 +31,7 @@ __all__ = [
     "Prefix",
     "Shape",
     "Suffix",
+    "Tabular",
     "TemplateError",
     "Transitions",
     "Vectors",

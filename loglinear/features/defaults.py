@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.columns import is_free_text
 from loglinear.features.fields import Fields, Given
-from loglinear.features.sites import Frame
+from loglinear.features.frames import Frame
+from loglinear.features.tabular.survey import Survey
+from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import FeatureTemplate
 from loglinear.features.text import Characters, Words
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
@@ -49,24 +50,21 @@ def token_templates(columns: int = 1) -> list[FeatureTemplate]:
     return templates
 
 
-def table_templates(table: Frame) -> list[FeatureTemplate]:
-    """Text templates for the columns of free text, and `Fields` for the rest."""
-    templates, fields = [], []
-    for name, column in table.columns.items():
-        cells = [cell for cell in _sample(column) if cell is not None]
-        if all(isinstance(cell, str) for cell in cells) and is_free_text(cells):
-            templates += text_templates(cells, name)
-        else:
-            fields.append(name)
-    categorical = [name for name in fields if table.columns[name].dtype.kind not in "biuf"]
-    return templates + ([Fields(fields, categorical)] if fields else [])
+def table_templates(survey: Survey) -> list[FeatureTemplate]:
+    """A text template for each column of free text, and `Tabular` for the rest."""
+    table = survey.decided()
+    texts = [text_templates(survey.texts(name), name)[0] for name in table.names("text")]
+    return [*texts, table]
 
 
 def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
     """The templates that suit these sites, or None if they are rows of numbers."""
     if isinstance(items, Frame):
-        numeric = all(column.dtype.kind in "biuf" for column in items.columns.values())
-        return None if numeric else table_templates(items)
+        if all(map(items.holds_numbers, items.series)):
+            return None
+        survey = Survey(Tabular())
+        survey.add(items, np.ones(len(items)), None)
+        return table_templates(survey)
     if hasattr(items, "shape"):
         return [Fields()] if items.dtype.kind in "US" else None
     first = next((item for item in items if not isinstance(item, list | dict) or item), {})

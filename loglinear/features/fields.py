@@ -8,10 +8,11 @@ import numpy as np
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import SparseRows, join
 from loglinear.features.conjunctions import cut, intern
+from loglinear.features.frames import Frame
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.outputs import as_features, gather, not_finite, of_dicts
-from loglinear.features.sites import Frame, Sites
+from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate
 
 _SITES_AT_ONCE = 512  # their strings stay in cache from one sweep to the next
@@ -95,7 +96,7 @@ class Fields(_Records, name="Fields"):
             value = record[field]
             number = isinstance(value, int | float | np.number | np.bool_)
             if self._is_category(field, number):
-                value = _category(value)
+                value = written(value)
             elif not number and value is not None:
                 raise TypeError(f"{field!r} must be a number, not {value!r:.60}")
             if value is not None:
@@ -105,15 +106,15 @@ class Fields(_Records, name="Fields"):
         table = sites.items
         if not isinstance(table, Frame) or self.kind == "joint":
             return super().rows(sites, vocabulary, prefix)
-        parts = [self._column(sites, field, vocabulary) for field in self._fields(table.columns)]
+        parts = [self._column(sites, field, vocabulary) for field in self._fields(table.series)]
         return join(parts).known().merged()
 
     def _column(self, sites: Sites, field: Any, vocabulary: Vocabulary) -> SparseRows:
-        if field not in sites.items.columns:
+        if field not in sites.items.series:
             raise sites.error(self.label, 0, f"there is no column {field!r}")
-        column = sites.items.columns[field]
+        column = sites.items.array(field)
         if self._is_category(field, column.dtype.kind in "biuf"):
-            cells = [cell if type(cell) is str else _category(cell) for cell in column.tolist()]
+            cells = [cell if type(cell) is str else written(cell) for cell in column.tolist()]
             names = Names.of([cell for cell in cells if cell is not None])
             indptr = offsets([cell is not None for cell in cells])
             return SparseRows(indptr, vocabulary.ids_of(names, f"{field}:"))
@@ -127,8 +128,8 @@ class Fields(_Records, name="Fields"):
         return SparseRows(np.arange(len(values) + 1), ids, values)
 
 
-def _category(value: Any) -> str | None:
-    """A data frame writes a missing category as NaN, and then the category 1 as 1.0."""
+def written(value: Any) -> str | None:
+    """A category as it is written. A data frame has NaN for a missing one, and then 1.0 for 1."""
     if isinstance(value, float | np.floating):
         return None if np.isnan(value) else str(value).removesuffix(".0")
     return None if value is None else str(value)

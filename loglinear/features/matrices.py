@@ -6,9 +6,10 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, plain
 from loglinear.engine.rows import SparseRows
+from loglinear.features.frames import Frame
 from loglinear.features.index import Columns, Vocabulary
 from loglinear.features.outputs import not_finite
-from loglinear.features.sites import Frame, Sites
+from loglinear.features.sites import Sites
 
 
 class ColumnCountError(ValueError):
@@ -28,7 +29,7 @@ class ColumnCountError(ValueError):
 def columns_of(items: Any) -> Columns:
     """The vocabulary of a matrix or of a table of numbers."""
     if isinstance(items, Frame):
-        return Columns(len(items.columns), list(map(str, items.columns)))
+        return Columns(len(items.series), list(map(str, items.series)))
     shape = _as_matrix(items).shape
     if not shape[1]:
         raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
@@ -64,7 +65,7 @@ def matrix_features(sites: Sites, items: Any, vocabulary: Vocabulary) -> SparseR
 
 
 def _by_name(table: Frame, vocabulary: Any) -> Array:
-    columns = {str(name): column for name, column in table.columns.items()}
+    columns = {str(name): table.array(name) for name in table.series}
     names = vocabulary.labels or list(columns)
     if missing := [name for name in names if name not in columns]:
         raise ValueError(f"X lacks columns that the model was fitted on: {missing!r:.200}")

@@ -1,6 +1,6 @@
 """A portion of input as the templates see it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
@@ -9,54 +9,16 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.features.frames import Frame, is_frame  # noqa: F401
 
 
 class TemplateError(ValueError):
     """A template raised an error, or yielded something that is not a finite feature."""
 
 
-class Frame(Sequence[Any]):
-    """Rows held by column, as a data frame holds them. A row reads as a dict."""
-
-    def __init__(self, columns: Mapping[Any, Any]) -> None:
-        self.columns = columns
-
-    @classmethod
-    def of(cls, frame: Any) -> "Frame":
-        """From a data frame. A missing value is NaN among numbers, and None elsewhere."""
-        if len(set(frame.columns)) < len(frame.columns):
-            raise ValueError(f"X has two columns of one name: {list(frame.columns)!r:.200}")
-        return cls({name: _column(frame[name]) for name in frame.columns})
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
-
-    def __getitem__(self, rows: Any) -> Any:
-        picked = {name: column[rows] for name, column in self.columns.items()}
-        return picked if isinstance(rows, int | np.integer) else Frame(picked)
-
-    def __iter__(self) -> Iterator[dict[Any, Any]]:
-        rows = zip(*(column.tolist() for column in self.columns.values()), strict=True)
-        return (dict(zip(self.columns, row, strict=True)) for row in rows)
-
-
-def _column(series: Any) -> Array:
-    if getattr(series.dtype, "kind", "O") not in "biuf":
-        values = series.to_numpy(object, copy=True)
-        values[series.isna().to_numpy()] = None
-        return values
-    values = series.to_numpy()
-    return series.to_numpy(float, na_value=np.nan) if values.dtype == object else values
-
-
-def is_frame(value: Any) -> bool:
-    """Whether a value is a data frame."""
-    return hasattr(value, "columns") and hasattr(value, "to_numpy")
-
-
 def pick(items: Any, key: Any) -> Any:
     """One field of every item."""
-    return items.columns[key] if isinstance(items, Frame) else [item[key] for item in items]
+    return items.array(key) if isinstance(items, Frame) else [item[key] for item in items]
 
 
 @dataclass

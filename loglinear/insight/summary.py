@@ -23,6 +23,7 @@ from loglinear.training.newton import newton
 from loglinear.training.objective import Objective
 from loglinear.training.prior import Prior
 from loglinear.training.strengths import free_weights, strengths
+from loglinear.training.units import scales
 
 MOST_WEIGHTS = 2_000  # each costs two passes over the data
 _NEWTON_STEPS = 30
@@ -140,6 +141,8 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
         )
     if isinstance(l2, Mapping) or callable(l2):
         l2 = strengths(l2, objective, space)
+    elif (factors := scales(space)) is not None:
+        l2 = l2 * factors**2
     return Prior(l2, 0.0, free_weights(space), objective.size)
 
 

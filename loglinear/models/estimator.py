@@ -13,6 +13,7 @@ from loglinear import partitioned
 from loglinear.encoding.encoder import Encoded
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
+from loglinear.encoding.tables import labelled
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.features.matrices import ColumnCountError
@@ -147,7 +148,7 @@ class LogLinear(Settings, Fitted, Contract):
     def _accuracy(self, data: Iterable[Portion], matches: Callable[[Any, Any], Any]) -> float:
         """`matches(predicted, y)` gives, for an example, how many are right and of how many."""
         right = total = 0.0
-        for portion in data:
+        for portion in labelled(data):
             predicted = self._predict(portion._replace(outputs=None))
             some = portion.weights @ np.array(list(map(matches, predicted, portion.outputs)), float)
             right, total = right + some[0], total + some[1]
@@ -176,7 +177,7 @@ class LogLinear(Settings, Fitted, Contract):
     def _objective(self, X: Any, y: Any, weights: Any, **data: Any) -> tuple["Objective", Array]:
         from loglinear.training.held_out import objective_on
 
-        model, portions = self._model, self._portions(X, y, weights, **data)
+        model, portions = self._model, labelled(self._portions(X, y, weights, **data))
         objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
         return objective, model.weights.astype(float)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from loglinear.encoding.families import BIAS, INPUT
 from loglinear.engine.arrays import Array
+from loglinear.features.tabular.template import table_among
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result, Search
 from loglinear.inference.weights import Key, Weights
@@ -77,17 +78,21 @@ class Fitted:
 
     @property
     def n_features_in_(self) -> int:
-        """The columns of the matrix that the model was fitted on; otherwise, its attributes."""
+        """The columns of the matrix or table of the fit; otherwise, the model's attributes."""
         encoder = self._model.space.encoder
+        if table := table_among(encoder.templates):
+            return len(table.columns or ())
         return len(encoder.vocabularies[INPUT if encoder.matrix is None else encoder.matrix])
 
     @property
     def feature_names_in_(self) -> Array:
-        """The column names, if the model was fitted on a data frame of numbers."""
-        if not (names := getattr(self._model.space.vocabularies[INPUT], "labels", None)):
-            raise AttributeError(
-                "feature_names_in_ exists only after a fit on a data frame of numbers"
-            )
+        """The column names, if the model was fitted on a table."""
+        space = self._model.space
+        names = getattr(space.vocabularies[INPUT], "labels", None)
+        if table := table_among(space.encoder.templates):
+            names = [str(column.name) for column in table.columns or ()]
+        if not names:
+            raise AttributeError("feature_names_in_ exists only after a fit on a table")
         return np.array(names, object)
 
     @property

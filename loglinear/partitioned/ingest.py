@@ -10,11 +10,13 @@ import dask
 import numpy as np
 from distributed import Client, Future, get_client
 
+from loglinear.encoding import tables
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.numbering import Met, Numbering
 from loglinear.encoding.portions import Portion, weighted
 from loglinear.engine.arrays import Array
+from loglinear.features.tabular.survey import Survey
 from loglinear.inference.model import Model
 from loglinear.parallel.cluster import ClusterShards, Shard, near, share_out, start
 from loglinear.partitioned.partitions import over_partitions
@@ -53,6 +55,7 @@ def read(
 ) -> tuple[Encoder, ClusterShards]:
     """Encode X, y, the weights and the candidates, which `settings`' method `portions` cuts."""
     client, arguments = _client(), dict(zip(_ARGUMENTS, data, strict=True))
+    settings = _decided(client, settings, portions.__name__, arguments, old)
     encode = functools.partial(
         _submit, client, arguments, for_workers(settings, None), portions.__name__
     )
@@ -86,6 +89,34 @@ def read(
             tasks = [dask.delayed(renumber)(part) for renumber, part in steps[run.start : run.stop]]
         groups.append((worker, start(client, tasks)))
     return encoder, ClusterShards(client, groups)
+
+
+def _decided(
+    client: Client, settings: Settings, method: str, arguments: dict[str, Any], old: Model | None
+) -> Settings:
+    """The settings with a table's columns decided, from a survey of every partition."""
+    known = None if old is None else old.space.encoder.templates
+    frames = hasattr(arguments["X"], "columns")
+    if (asked := tables.undecided(settings, known, frames)) is None:
+        return tables.decided(settings, known, None)
+    job = cloudpickle.dumps((for_workers(settings, None), method, asked))
+    survey, unlabelled = Survey(asked), tables.Unlabelled()
+    for future in client.compute(over_partitions(functools.partial(_survey, job), arguments)):
+        part, left_out = future.result()
+        survey.merge(part)
+        unlabelled.rows += left_out.rows
+        unlabelled.doubtful |= left_out.doubtful
+    if not survey.rows:
+        raise ValueError(NO_EXAMPLES)
+    unlabelled.report()
+    return tables.decided(settings, known, survey)
+
+
+def _survey(job: bytes, number: int, **data: Any) -> tuple[Survey, tables.Unlabelled]:
+    settings, method, asked = pickle.loads(job)
+    unlabelled = tables.Unlabelled()
+    portions = unlabelled.without(getattr(settings, method)(*map(data.get, _ARGUMENTS)))
+    return tables.survey_of(asked, weighted(portions), settings), unlabelled
 
 
 def _submit(
@@ -129,7 +160,8 @@ def _choice(encoder: Encoder) -> Any:
 def _encode(job: bytes, number: int, **data: Any) -> _Partition | None:
     settings, method, encoder, labels_only = pickle.loads(job)
     encoded, empty = [], True
-    for portion in weighted(getattr(settings, method)(*map(data.get, _ARGUMENTS))):
+    portions = getattr(settings, method)(*map(data.get, _ARGUMENTS))
+    for portion in weighted(tables.Unlabelled().without(portions)):
         encoder, empty = encoder or open_encoder(settings, portion, None), False
         if labels_only:
             encoder.learn_labels(portion)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from loglinear.engine.arrays import Array
+from loglinear.registry import from_json, to_json
 
 Header = dict[str, Any]
 Arrays = dict[str, Array]
@@ -47,10 +48,35 @@ def _name_choice(header: Header, arrays: Arrays) -> None:
         header["structure"]["name"] = "Choice"
 
 
+def _describe_columns(header: Header, arrays: Arrays) -> None:
+    """A table had the template `Fields`, which takes categories exactly as they are written.
+
+    The command line read a missing number as 0, and Python refused one.
+    """
+    schema = header["notes"].get("schema") if isinstance(header["notes"], dict) else None
+    from_file = isinstance(schema, dict) and schema.get("kind") == "fields"
+    *texts, last = header["templates"] or [{"name": None}]
+    if last["name"] != "Fields" or (header["own_templates"] and not from_file):
+        return
+    names, categories = (from_json(last["params"][key]) for key in ("names", "categorical"))
+    if names is None or categories is None:
+        return
+    fields = [from_json(text["params"].get("field")) for text in texts]
+    columns: list[tuple[object, ...]] = [(name, "text") for name in fields if name is not None]
+    columns += [
+        (name, "strings") if name in categories else (name, "numbers", 0.0 if from_file else None)
+        for name in dict.fromkeys([*names, *categories])
+    ]
+    if isinstance(schema, dict) and from_file:
+        columns += [(name, "ignored") for name in schema["ignored"]]
+    last.update(name="Tabular", params={"columns": to_json(columns)})
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
         _name_registries,
         _name_choice,
+        _describe_columns,
     ],
 }

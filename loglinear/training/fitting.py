@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding import tables
 from loglinear.encoding.builder import Builder
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.extractor import as_templates
@@ -23,6 +24,7 @@ from loglinear.parallel.disk import SpillingShards
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
 from loglinear.tagging import follows_scheme
+from loglinear.training import units
 from loglinear.training.held_out import objective_on
 from loglinear.training.monitor import Monitor, counted
 from loglinear.training.objective import Objective
@@ -56,17 +58,18 @@ def read(
     settings: Settings, portions: Iterable[Portion], old: Model | None
 ) -> tuple[Encoder, Shards]:
     """Encode the training data on this machine."""
-    stream: Iterator[Portion] = weighted(counted(portions, settings.verbose))
+    stream: Iterator[Portion] = weighted(tables.labelled(counted(portions, settings.verbose)))
     if (first := next(stream, None)) is None:
         raise ValueError(NO_EXAMPLES)
+    budget = free_memory() // 2 if settings.memory is None else parse_size(settings.memory)
+    known = None if old is None else old.space.encoder.templates
+    settings, stream = tables.surveyed(settings, known, first, stream, budget // 3)
     encoder, threads = open_encoder(settings, first, old), thread_count(settings.n_jobs)
-    stream = itertools.chain(iter([first]), stream)
     del first
     if encoder.needs_labels_first:
         stream, ahead = itertools.tee(stream)
         for portion in ahead:
             encoder.learn_labels(portion)
-    budget = free_memory() // 2 if settings.memory is None else parse_size(settings.memory)
     # Encoded portions, the batches made of them, and a solver's copy of those can be alive at once.
     return encoder, SpillingShards(ingest(encoder, stream, threads), threads, budget // 3)
 
@@ -97,7 +100,7 @@ def fit(
         prior, model.l2 = _prior(settings, model.space, solver.objective)
 
         def finished(weights: Array, result: Result) -> Model:
-            return replace(model, weights=weights, result=result, cache={})
+            return units.in_own_units(replace(model, weights=weights, result=result, cache={}))
 
         held = None
         if validation is not None:
@@ -145,7 +148,8 @@ def _prepare(
     model.sparse = bool(settings.l1)
     if problem.structure.linked:
         model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
-    return model, solver, None if old is None else builder.carried(old.weights)
+    start = None if old is None else units.standardised(space, builder.carried(old.weights))
+    return model, solver, start
 
 
 def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prior, Any]:

@@ -12,6 +12,7 @@ from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import DenseBlock, SparseBlock
+from loglinear.features.tabular.template import table_among
 from loglinear.settings import is_amount
 from loglinear.training.objective import Objective
 
@@ -21,7 +22,9 @@ def default_l2(objective: Objective, space: Space) -> float:
     scale, grids = objective.mean_square, objective.problem.layout.grids
     plain = space.problem.structure.enumerated and not space.encoder.candidates
     mixed = not all(extractor.reweighs for extractor in space.encoder.extractors)
-    if plain and mixed and grids[INPUT].whole and not grids[JOINT].size:
+    if (table := table_among(space.encoder.templates)) is not None:
+        scale = table.squared_norm
+    elif plain and mixed and grids[INPUT].whole and not grids[JOINT].size:
         scale = _without_outliers(objective) or scale
     return min(1.0, float(f"{scale / 10:.6g}")) or 1.0
 
@@ -67,7 +70,7 @@ def strengths(l2: Any, objective: Objective, space: Space) -> Array:
     if free_weights(space):
         names[BIAS] = []
     values = (
-        _by_template(l2, default_l2(objective, space), names)
+        _by_template(l2, default_l2(objective, space), names, _squared_scales(space))
         if isinstance(l2, Mapping)
         else _by_feature(l2, space, names)
     )
@@ -78,8 +81,14 @@ def strengths(l2: Any, objective: Objective, space: Space) -> Array:
     return np.concatenate(each)
 
 
+def _squared_scales(space: Space) -> dict[str, float]:
+    """The factor on the default prior of each number in a table."""
+    table = table_among(space.encoder.templates)
+    return {str(c.name): c.scale**2 for c in (table and table.columns) or () if c.is_quantity}
+
+
 def _by_template(
-    l2: Mapping[str, float], default: float, names: list[list[str]]
+    l2: Mapping[str, float], default: float, names: list[list[str]], factors: Mapping[str, float]
 ) -> list[list[float]]:
     templates = [list(map(template_of, some)) for some in names]
     keys = {template: _key(template, l2) for template in dict.fromkeys(chain(*templates))}
@@ -87,8 +96,11 @@ def _by_template(
         raise ValueError(
             f"l2 names no template of this model: {unused}; it has {list(keys)!r:.300}"
         )
-    values = {template: default if key is None else l2[key] for template, key in keys.items()}
-    return [[values[template] for template in some] for some in templates]
+    given = {template: l2[key] for template, key in keys.items() if key is not None}
+    return [
+        [given.get(template_of(name), default * factors.get(name, 1)) for name in some]
+        for some in names
+    ]
 
 
 def _by_feature(l2: Any, space: Space, names: list[list[str]]) -> list[list[float]]:

@@ -61,13 +61,13 @@ def test_a_data_frame_has_text_categories_and_numbers_matched_by_name(frame, tmp
     np.testing.assert_allclose(model.predict_proba(frame.to_dict("records")), expected)
     with pytest.raises(ValueError, match="no column 'price'"):
         model.predict(frame.drop(columns="price"))
-    with pytest.raises(ValueError, match="example 2: the value of 'price' is NaN"):
-        model.predict(frame.assign(price=[1, 1, np.nan, 1]))
+    with pytest.raises(ValueError, match="example 2: inf in column 'price' is not a finite"):
+        model.predict(frame.assign(price=[1, 1, np.inf, 1]))
 
 
-def test_a_frame_of_numbers_is_a_matrix_with_names():
+def test_with_a_given_prior_a_frame_of_numbers_is_a_matrix_with_names():
     frame = pd.DataFrame({"a": [1, 2, 3, 4], "b": [0.5, -1, 2, 0]})
-    model, plain = (MaxEnt().fit(X, [0, 1, 0, 1]) for X in (frame, frame.to_numpy()))
+    model, plain = (MaxEnt(l2=1).fit(X, [0, 1, 0, 1]) for X in (frame, frame.to_numpy()))
     assert model.feature_names_in_.tolist() == model.feature_names_ == ["a", "b"]
     np.testing.assert_allclose(model.predict_proba(frame[["b", "a"]]), plain.predict_proba(frame))
     with pytest.raises(ValueError, match=r"lacks columns.*'b'"):

@@ -1,0 +1,168 @@
+"""What comes before a table is encoded: leaving out rows without labels, and the survey."""
+
+import copy
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from loglinear.encoding.extractor import as_templates
+from loglinear.encoding.portions import Portion
+from loglinear.engine.arrays import Array
+from loglinear.features.defaults import table_templates
+from loglinear.features.frames import Cells, Frame, Key, is_frame
+from loglinear.features.tabular import values
+from loglinear.features.tabular.description import listed
+from loglinear.features.tabular.survey import Survey
+from loglinear.features.tabular.template import Tabular, table_among
+from loglinear.features.template import FeatureTemplate
+from loglinear.parallel.disk import SpillingShards
+from loglinear.settings import Settings
+
+
+class Unlabelled:
+    """Takes the rows of a table that have no label out of its portions, and counts them."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.doubtful: set[str] = set()  # labels that are spelt like a missing value
+
+    def without(self, portions: Iterable[Portion]) -> Iterator[Portion]:
+        """The portions, less those rows."""
+        for portion in portions:
+            if isinstance(portion.inputs, Frame) and portion.candidates is None:
+                blank = self._blank(portion.outputs)
+                if blank is not None and blank.any():
+                    self.rows += int(blank.sum())
+                    portion = portion.take(np.flatnonzero(~blank))
+            if len(portion.numbers):
+                yield portion
+
+    def _blank(self, labels: Sequence[object] | Array | None) -> Array | None:
+        if labels is None:
+            return None
+        if isinstance(labels, np.ndarray) and labels.dtype.kind != "U":
+            return labels != labels if labels.ndim == 1 else None
+        try:
+            odd = [y for y in set(labels) if values.is_missing(y)]
+        except TypeError:  # sets of labels
+            return None
+        spelt = {str(y) for y in odd if isinstance(y, str) and values.tidy(y)}
+        self.doubtful |= spelt
+        if len(odd) == len(spelt):
+            return None
+        return np.array([values.is_missing(y) and y not in spelt for y in labels])
+
+    def report(self) -> None:
+        """Say what was left out, and what was not."""
+        if self.rows:
+            warnings.warn(f"{self.rows:,} row(s) have no label, and are left out", stacklevel=2)
+        if self.doubtful:
+            warnings.warn(
+                f"the label {listed(sorted(self.doubtful))} is taken as a class: to leave its rows "
+                "out, replace it with None; to keep it without this warning, rename it",
+                stacklevel=2,
+            )
+
+
+def labelled(portions: Iterable[Portion]) -> Iterator[Portion]:
+    """Without the rows of a table that have no label, which a warning counts."""
+    unlabelled = Unlabelled()
+    yield from unlabelled.without(portions)
+    unlabelled.report()
+
+
+def undecided(
+    settings: Settings, old: Sequence[FeatureTemplate] | None, frames: bool
+) -> Tabular | None:
+    """The template that needs a survey of the data, if any. It is the default for `frames`."""
+    if settings.features is None:
+        return Tabular() if frames and old is None else None
+    asked = table_among(as_templates(settings.features))
+    known = asked is None or asked.columns is not None or table_among(old or ()) is not None
+    return None if known else asked
+
+
+def survey_of(asked: Tabular, portions: Iterable[Portion], settings: Settings) -> Survey:
+    """The survey of some portions."""
+    survey = Survey(asked)
+    for portion in portions:
+        items, bounds = settings.structure.all_sites(portion.inputs)
+        single = settings.structure.enumerated and portion.candidates is None
+        weights = portion.weights if single else np.repeat(portion.weights, np.diff(bounds))
+        survey.add(_frame(items, asked), weights, portion.outputs if single else None)
+    return survey
+
+
+def _frame(items: object, asked: Tabular) -> Frame:
+    if isinstance(items, Frame):
+        return items
+    if is_frame(items):
+        return Frame.of(items)
+    if not isinstance(items, list) or not all(isinstance(row, dict) for row in items):
+        raise TypeError("Tabular reads a data frame, or a dict for each row")
+    blank = Key.ABSENT if asked.sparse else None
+    names = dict.fromkeys(chain.from_iterable(items))
+    return Frame({name: Cells.of([row.get(name, blank) for row in items]) for name in names})
+
+
+def decided(
+    settings: Settings, old: Sequence[FeatureTemplate] | None, survey: Survey | None
+) -> Settings:
+    """The settings with the templates that the survey, or else the `old` model, has decided."""
+    templates = list(old or ()) if settings.features is None else as_templates(settings.features)
+    asked, found = table_among(templates), None
+    if survey is not None:
+        found = table_templates(survey)
+        table = table_among(found)
+        assert table is not None
+        if ids := [name for name in table.names("ignored") if name not in survey.given()]:
+            warnings.warn(
+                f"the column(s) {listed(ids)} name or count the rows, and are left out; "
+                "Tabular(numbers=...) or Tabular(categories=...) keeps one",
+                stacklevel=2,
+            )
+        survey.warn_of_leaks(table)
+    elif asked is None:
+        return settings
+    elif asked.columns is None:
+        found = _of_table(old or ())
+    if found is not None:
+        templates = [template for template in templates if template is not asked] + found
+    # An l2 that is given applies to the weights as the user sees them.
+    scaled = (settings.l2 is None or settings.l2 == "auto") and not settings.hash_bits
+    standardised = settings.l2 is None or settings.l2 == "auto"
+    other = copy.copy(settings)
+    other.features = [
+        t.changed(scaled=scaled, standardised=standardised) if isinstance(t, Tabular) else t
+        for t in templates
+    ]
+    return other
+
+
+def _of_table(templates: Sequence[FeatureTemplate]) -> list[FeatureTemplate]:
+    """A model's `Tabular`, and the templates of its columns of text."""
+    table = table_among(templates)
+    texts = table.names("text") if table else ()
+    return [t for t in templates if t is table or getattr(t, "field", None) in texts]
+
+
+def surveyed(
+    settings: Settings,
+    old: Sequence[FeatureTemplate] | None,
+    first: Portion,
+    rest: Iterator[Portion],
+    budget: int,
+) -> tuple[Settings, Iterator[Portion]]:
+    """The settings with every column decided, and all the portions, which may wait on disk."""
+    frames = isinstance(first.inputs, Frame)
+    if first.candidates is not None and not isinstance(first.candidates[0][0], Hashable):
+        frames = False  # the candidates are the features
+    portions = chain(iter([first]), rest)
+    if (asked := undecided(settings, old, frames)) is None:
+        return decided(settings, old, None), portions
+    held = SpillingShards(portions, 1, budget)
+    count = len(held.held.items)
+    survey = survey_of(asked, map(held.item, range(count)), settings)
+    return decided(settings, old, survey), map(held.item, range(count))

@@ -1,0 +1,163 @@
+"""One pass over a table, and the description of its columns that follows from it."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, compress
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.features.frames import OTHERS, Cells, Frame, Header
+from loglinear.features.tabular import columns, kinds, values
+from loglinear.features.tabular.description import PARTS, Described, listed, quoted
+from loglinear.features.tabular.tallies import Spread, Tally
+from loglinear.features.tabular.template import Tabular
+
+_SAMPLE = 2000  # rows, which decide what needs more than sums: prose, repeats and leaks
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever period the rows have
+
+
+@dataclass
+class Survey:
+    """Tallies of every row, and a sample: the rows whose `ranks` are lowest."""
+
+    asked: Tabular
+    rows: int = 0
+    tallies: dict[Hashable, Tally] = field(default_factory=dict)
+    sample: dict[Hashable, Array] = field(default_factory=dict)
+    labels: list[object] = field(default_factory=list)
+    ranks: Array = field(default_factory=lambda: np.empty(0))
+
+    def add(self, frame: Frame, weights: Array, labels: Sequence[object] | Array | None) -> None:
+        """Take in the next rows."""
+        names, header = list(self.tallies or frame.series), Header(frame.series)
+        if lacking := [name for name in names if header.find(name) is None]:
+            raise ValueError(f"a later part of X lacks the columns {listed(lacking)}")
+        missing = self.asked.missing
+        frame = Frame({n: columns.blanked(frame.series[header.find(n)], missing) for n in names})
+        ranks = np.arange(self.rows, self.rows + len(frame)) * _GOLDEN
+        ranks -= np.floor(ranks)
+        rows = np.flatnonzero(_lowest(ranks, self.ranks))
+        some, part = frame[rows], Survey(self.asked, len(frame), ranks=ranks[rows])
+        for name, series in frame.series.items():
+            part.tallies[name] = Tally() if name == OTHERS else Tally.of(series, weights)
+            part.sample[name] = some.array(name).astype(object)
+        part.labels = [None if labels is None else labels[row] for row in rows.tolist()]
+        self.merge(part)
+
+    def merge(self, other: "Survey") -> None:
+        """Take in the survey of other rows."""
+        if self.tallies and other.tallies and self.tallies.keys() != other.tallies.keys():
+            differing = listed(self.tallies.keys() ^ other.tallies.keys())
+            raise ValueError(f"only some parts of X have the columns {differing}")
+        ranks = np.append(self.ranks, other.ranks)
+        kept = _lowest(ranks, ranks[:0])
+        for name, tally in other.tallies.items():
+            self.tallies[name] = self.tallies.get(name, Tally()).plus(tally)
+            self.sample[name] = np.append(self.sample.get(name, []), other.sample[name])[kept]
+        self.labels = list(compress(chain(self.labels, other.labels), kept))
+        self.rows, self.ranks = self.rows + other.rows, ranks[kept]
+
+    def decided(self) -> Tabular:
+        """The template that was asked for, with every column described."""
+        given = self.given()
+        decimal = self.asked.decimal or self._style(values.DECIMALS, given) or "."
+        order = self.asked.date_order or self._style(values.DATE_ORDERS, given)
+        found, ids = {}, []
+        for name, tally in self.tallies.items():
+            if kind := given.get(name, "others" if name == OTHERS else None):
+                found[name] = kind
+                continue
+            sample = self._filled(name)
+            own = tally.style(*values.DECIMALS) or decimal, tally.style(*values.DATE_ORDERS)
+            found[name] = kinds.kind_of(name, tally, sample, own[0], own[1] or "dmy")
+            if kinds.names_rows(name, found[name], tally.spreads[own[0]], sample):
+                ids.append(name)
+        if set(found.values()) - {"ignored"} and all(
+            name in ids or kind == "ignored" for name, kind in found.items()
+        ):
+            ids = [name for name in ids if kinds.has_id_name(name)]  # the others are all there is
+        found |= dict.fromkeys(ids, "ignored")
+        described = [self._described(name, kind, decimal, order) for name, kind in found.items()]
+        return self.asked.changed(columns=described, decimal=decimal, date_order=order)
+
+    def given(self) -> dict[Hashable, str]:
+        """The kinds that the user chose."""
+        header, given = Header(self.tallies), dict[Hashable, str]()
+        for kind, names in self.asked.chosen().items():
+            for wanted in names:
+                if (name := header.find(wanted)) is None:
+                    raise ValueError(
+                        f"there is no column {quoted(wanted)} in {listed(header.names)}"
+                    )
+                if given.setdefault(name, kind) != kind:
+                    raise ValueError(f"{quoted(name)} cannot be both {given[name]} and {kind}")
+        return given
+
+    def _style(self, styles: tuple[str, str], given: dict[Hashable, str]) -> str | None:
+        """The decimal mark, or the order of dates, that the columns of quantities show."""
+        shown = [
+            style
+            for name, tally in self.tallies.items()
+            if given.get(name, "numbers") in ("numbers", "dates")
+            and (style := tally.style(*styles))
+            and tally.spreads[style].cells > tally.spreads[style].unread
+        ]
+        return max(styles, key=shown.count) if shown else None
+
+    def _filled(self, name: Hashable) -> list[object]:
+        cells = self.sample[name].tolist()
+        if set(map(type, cells)) <= {float, int}:
+            return [value for value in cells if value == value]
+        return [value for value in cells if not values.is_missing(value)]
+
+    def _described(self, name: Hashable, kind: str, decimal: str, order: str | None) -> Described:
+        tally = self.tallies[name]
+        if kind == "numbers":
+            spread = tally.spreads[tally.style(*values.DECIMALS) or decimal]
+            return Described(name, kind, spread.mean, spread.deviation)
+        if kind == "dates":
+            spread = tally.spreads[order or "dmy"]
+            days = spread.mean / values.DAY, spread.deviation / values.DAY
+            return Described(name, kind, *days, _parts(spread))
+        return Described(name, kind)
+
+    def texts(self, name: Hashable) -> list[str]:
+        """A sample of a column of text."""
+        return list(map(str, self._filled(name)))
+
+    def warn_of_leaks(self, table: Tabular) -> None:
+        """Report the columns that alone give away the label."""
+        labels = Cells.of(list(map(str, self.labels))).codes
+        leaks = []
+        for column in table.columns or ():
+            cells = Cells.of(self.sample[column.name].tolist())
+            if column.is_quantity:
+                reader = values.number if column.kind == "numbers" else values.moment
+                style = table.decimal if column.kind == "numbers" else table.date_order
+                cells = columns.as_cells(columns.read(cells, reader, style or "dmy"))
+            elif column.kind == "categories":
+                cells = columns.categories(cells)
+            else:
+                continue
+            if kinds.gives_away(cells, labels, column.is_quantity):
+                leaks.append(column.name)
+        if leaks:
+            warnings.warn(
+                f"{'each of ' * (len(leaks) > 1)}{listed(leaks)} alone gives away the label; "
+                "leave it out if it will not be known at prediction",
+                stacklevel=2,
+            )
+
+
+def _lowest(ranks: Array, others: Array) -> Array:
+    """Flags for the ranks that are among the lowest of both."""
+    both = np.append(ranks, others)
+    return ranks < (np.partition(both, _SAMPLE)[_SAMPLE] if len(both) > _SAMPLE else 1)
+
+
+def _parts(spread: Spread) -> tuple[str, ...]:
+    """The calendar parts that can vary."""
+    days = spread.cells and spread.high // values.DAY > spread.low // values.DAY
+    return tuple(compress(PARTS, (days, days, not spread.whole)))

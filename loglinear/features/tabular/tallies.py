@@ -1,0 +1,137 @@
+"""What a column's values add up to. Tallies of consecutive rows add, so a table can stream."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.features.frames import Cells, Key, Series
+from loglinear.features.tabular import columns, values
+
+# The ways to read a column as quantities: numbers by their decimal mark, dates by their order.
+READINGS: dict[str, columns.Reader] = {
+    **dict.fromkeys(values.DECIMALS, values.number),
+    **dict.fromkeys(values.DATE_ORDERS, values.moment),
+}
+_PROBE = 64  # different values; if none reads as a quantity, the rest of a portion is not tried
+
+
+class Spread(NamedTuple):
+    """The cells of a column under one reading. `squares` is Σ s · (x − mean)²."""
+
+    unread: int = 0
+    cells: int = 0
+    weight: float = 0.0
+    mean: float = 0.0
+    squares: float = 0.0
+    low: float = math.inf
+    high: float = -math.inf
+    whole: bool = True  # numbers have no fraction, and dates no time of day
+    repeats: bool = False  # a value is known to occur twice
+
+    @classmethod
+    def of(cls, found: Array, weights: Array, unit: float) -> "Spread":
+        """From what a reader found, and the `unit` that whole values are multiples of."""
+        good, unread = np.isfinite(found), 0
+        if not good.all():
+            unread, found, weights = int(np.isinf(found).sum()), found[good], weights[good]
+        if not len(found):
+            return cls(unread)
+        weight, low, high = float(weights.sum()), float(found.min()), float(found.max())
+        mean = low if low == high else float(np.einsum("i,i", weights, found)) / weight
+        offsets = found - mean
+        squares = float(np.einsum("i,i,i", weights, offsets, offsets))
+        whole = all((np.rint(x := some / unit) == x).all() for some in (found[:_PROBE], found))
+        repeats = whole and (high - low + 1 < len(found) or not np.diff(np.sort(found)).all())
+        return cls(unread, len(found), weight, mean, squares, low, high, whole, repeats)
+
+    def plus(self, other: "Spread") -> "Spread":
+        """Of the cells of both."""
+        weight, step = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight if weight else 0.0
+        return Spread(
+            self.unread + other.unread,
+            self.cells + other.cells,
+            weight,
+            self.mean + step * share,
+            self.squares + other.squares + step * step * self.weight * share,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.whole and other.whole,
+            self.repeats or other.repeats,
+        )
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation; for a constant, its size or 1."""
+        varies = self.low < self.high and self.squares > 0
+        return math.sqrt(self.squares / self.weight) if varies else abs(self.mean) or 1.0
+
+
+@dataclass
+class Tally:
+    """A column's `Spread` under each reading."""
+
+    spreads: dict[str, Spread] = field(default_factory=lambda: dict.fromkeys(READINGS, Spread()))
+    codes: bool = False  # it has digits with a leading zero
+    absent: int = 0  # keys left out, which count among the numbers as zeros
+
+    @classmethod
+    def of(cls, series: Series, weights: Array) -> "Tally":
+        """Of some rows."""
+        if isinstance(series, Cells):
+            series = series.compact()
+        spreads: dict[str, Spread] = {}
+        for first, second in (values.DECIMALS, values.DATE_ORDERS):
+            spreads[first] = spreads[second] = _spread(series, first, weights)
+            if isinstance(series, Cells) and isinstance(series.values, list):
+                if first == "." and series.decimal:
+                    spreads[first] = spreads[second] = _marked(series, weights)
+                elif _may_differ(series.values, second):
+                    spreads[second] = _spread(series, second, weights)
+        if not isinstance(series, Cells) or not isinstance(series.values, list):
+            return cls(spreads)
+        numeric = spreads["."].cells > 0
+        absent = np.array([value is Key.ABSENT for value in series.values] + [False])
+        codes = numeric and any(map(values.is_code, series.values))
+        return cls(spreads, codes, int(absent[series.codes].sum()))
+
+    def plus(self, other: "Tally") -> "Tally":
+        """Of the rows of both."""
+        spreads = {key: own.plus(other.spreads[key]) for key, own in self.spreads.items()}
+        return Tally(spreads, self.codes or other.codes, self.absent + other.absent)
+
+    def style(self, first: str, second: str) -> str | None:
+        """Of two readings, the one that reads more of the cells."""
+        lead = self.spreads[second].unread - self.spreads[first].unread
+        return None if not lead else first if lead > 0 else second
+
+
+def _may_differ(given: list[object], style: str) -> bool:
+    """Whether the second style could read any of these otherwise than the first."""
+    texts = [value for value in given if isinstance(value, str)]
+    if style == ",":
+        return any("," in text or "." in text for text in texts)
+    return any(text[1:2] in "-/" or text[2:3] in "-/" for text in map(str.lstrip, texts))
+
+
+def _spread(series: Series, style: str, weights: Array) -> Spread:
+    reader = READINGS[style]
+    if not isinstance(series, Cells) and series.dtype.kind in "biuf" and reader is values.moment:
+        return Spread(int((series == series).sum()))
+    step = len(series) // _PROBE + 1
+    probe = columns.read(series[::step], reader, style)
+    if np.isinf(probe).sum() > _PROBE // 2 and not np.isfinite(probe).any():
+        return Spread(int(np.isinf(probe).mean() * len(series)))
+    unit = values.DAY if reader is values.moment else 1
+    return Spread.of(columns.read(series, reader, style), weights, unit)
+
+
+def _marked(cells: Cells, weights: Array) -> Spread:
+    """Numbers whose file has settled their decimal mark."""
+    try:
+        return Spread.of(columns.numbers(cells, None), weights, 1)
+    except columns.CellError:
+        return _spread(cells, cells.decimal or ".", weights)

@@ -1,0 +1,301 @@
+"""The template that turns a table's columns into features."""
+
+import copy
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.rows import ABSENT, ONES, SparseRows, join
+from loglinear.features.fields import written
+from loglinear.features.frames import OTHERS, Cells, Frame, Header, Key, Series
+from loglinear.features.index import Index, Vocabulary
+from loglinear.features.matrices import ColumnCountError
+from loglinear.features.names import Names
+from loglinear.features.outputs import gather
+from loglinear.features.sites import Sites
+from loglinear.features.tabular import columns, values
+from loglinear.features.tabular.description import KINDS, PARTS, Described, listed, quoted
+from loglinear.features.template import BulkTemplate, FeatureTemplate
+
+ColumnNames = Sequence[Hashable] | str
+
+_CALENDAR = {
+    "month": [f"month={n}" for n in range(1, 13)],
+    "weekday": [f"weekday={day}" for day in ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")],
+    "hour": [f"hour={n}" for n in range(24)],
+}
+_OTHERS = 10  # rare keys, taken to be in a sparse row
+_FEW_UNSEEN = 3  # rows, below which new categories say nothing about their column
+
+
+class _Slot(NamedTuple):
+    """At most one entry in each row: its id or ABSENT, and its value. Either may be one for all."""
+
+    ids: Array | int
+    values: Array | float = 1.0
+
+
+class Tabular(BulkTemplate, name="Tabular"):
+    """The columns of a table, matched by name. A fit decides what each is, unless it is named here.
+
+    A number is the value of the feature `name`; if missing, it takes the training mean and adds
+    `name:missing`. A category is `name:value`. A date is a number of days, with its month, weekday
+    and hour. Text gets a template of its own.
+
+    missing: more values that mean a missing one, such as -999.
+    decimal, date_order: "." or ",", and "dmy" or "mdy", for values that read two ways.
+    sparse: rows may leave out keys, and such a number is 0.
+    columns, scaled: what the fit decided, and whether the prior follows the columns' scales.
+    """
+
+    standardised = False  # during a fit, it may divide each number by its scale
+
+    def __init__(
+        self,
+        text: ColumnNames = (),
+        numbers: ColumnNames = (),
+        categories: ColumnNames = (),
+        dates: ColumnNames = (),
+        ignore: ColumnNames = (),
+        missing: Sequence[object] | str = (),
+        decimal: str | None = None,
+        date_order: str | None = None,
+        sparse: bool = False,
+        columns: Iterable[Sequence[Any]] | None = None,
+        scaled: bool = False,
+    ) -> None:
+        self.text, self.numbers, self.categories, self.dates, self.ignore = (
+            [given] if isinstance(given, str) else list(given)
+            for given in (text, numbers, categories, dates, ignore)
+        )
+        self.missing = list(map(str, missing if isinstance(missing, list | tuple) else [missing]))
+        if decimal not in (None, *values.DECIMALS):
+            raise ValueError(f'decimal must be "." or ",", not {decimal!r:.60}')
+        if date_order not in (None, *values.DATE_ORDERS):
+            raise ValueError(f'date_order must be "dmy" or "mdy", not {date_order!r:.60}')
+        self.decimal, self.date_order = decimal, date_order
+        self.sparse, self.scaled = sparse, scaled
+        self.columns = None if columns is None else list(map(_checked, columns))
+
+    @property
+    def label(self) -> str:
+        return "columns"
+
+    def changed(self, **attributes: object) -> Self:
+        """A copy with other attributes."""
+        other = copy.copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def chosen(self) -> dict[str, Sequence[Hashable]]:
+        """The names that were given for each kind."""
+        kinds = ("text", "numbers", "categories", "dates", "ignored")
+        names = self.text, self.numbers, self.categories, self.dates, self.ignore
+        return dict(zip(kinds, names, strict=True))
+
+    def names(self, *kinds: str) -> tuple[Any, ...]:
+        """The columns that the fit took to be of these kinds."""
+        return tuple(column.name for column in self.columns or () if column.kind in kinds)
+
+    @property
+    def squared_norm(self) -> float:
+        """About ‖φ‖² of a row, once its numbers are centred and scaled."""
+        used = [column for column in self.columns or () if column.kind != "ignored"]
+        return sum(_OTHERS if c.kind == "others" else 1 + len(c.parts) for c in used)
+
+    def describe(self) -> str:
+        """One line that says how each column is used."""
+        return "; ".join(
+            f"{kind}: {listed(self.names(kind))}" for kind in KINDS if self.names(kind)
+        )
+
+    def __repr__(self) -> str:
+        if self.columns is not None:
+            return f"Tabular({self.describe()})"
+        given = (f"{key}={value!r:.80}" for key, value in self.params().items() if value)
+        return f"Tabular({', '.join(given)})"
+
+    def extract(self, x: Any) -> Iterable[tuple[str, float]]:
+        vocabulary = Index()
+        row = self.rows(Sites([x], np.arange(2), [0]), vocabulary, "")
+        return zip(vocabulary.names(row.ids), row.full_values().tolist(), strict=True)
+
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
+        if self.columns is None:
+            raise TypeError("Tabular learns its columns in a fit, and must stand alone in it")
+        used = [column for column in self.columns if column.kind not in ("text", "ignored")]
+        series = self._series(sites, [column.name for column in used])
+        numbers = [column for column in used if column.is_quantity]
+        ids = vocabulary.ids_of(Names.of([str(column.name) for column in numbers])).tolist()
+        slots: list[_Slot] = []
+        for column, number in zip(numbers, ids, strict=True):
+            found = self._quantities(column, series[column.name], sites)
+            slots += self._of_quantities(column, number, found, vocabulary)
+        for column in used:
+            if column.kind in ("categories", "strings"):
+                slots.append(self._of_categories(column, series[column.name], vocabulary))
+        rows = _rows(slots, len(sites))
+        if OTHERS in series:
+            rows = join([rows, _of_others(series[OTHERS].tolist(), sites, vocabulary)])
+        collide = vocabulary.hashed or any(":" in str(column.name) for column in used)
+        return rows.merged() if collide or OTHERS in series else rows
+
+    def _series(self, sites: Sites, names: list[Hashable]) -> dict[Hashable, Series]:
+        """The named columns of a frame or of dicts; those of a matrix by position."""
+        items, known = sites.items, self.names(*KINDS)
+        if isinstance(items, Frame):
+            spelling = _matched(Header(items.series), names, known)
+            found = {name: items.series[own] for name, own in spelling.items()}
+        elif all(hasattr(row, "keys") for row in items[:1]):
+            rows = [self._by_name(dict(row), names, known, sites, n) for n, row in enumerate(items)]
+            found = {name: Cells.of([row[name] for row in rows]) for name in names}
+        else:
+            found = _by_position(items, known)
+        if lacking := [name for name in names if name not in found]:
+            raise ValueError(f"X lacks columns of the model: there is no column {listed(lacking)}")
+        return {name: columns.blanked(found[name], self.missing) for name in names}
+
+    def _by_name(
+        self,
+        row: dict[Any, Any],
+        names: list[Hashable],
+        known: tuple[Any, ...],
+        sites: Sites,
+        n: int,
+    ) -> dict[Hashable, object]:
+        if OTHERS in names:
+            row[OTHERS] = {key: value for key, value in row.items() if key not in known}
+        found = {name: row[own] for name, own in _matched(Header(row), names, known).items()}
+        if not self.sparse and (lacking := [name for name in names if name not in found]):
+            problem = f"there is no column {listed(lacking)}; give None for a missing value"
+            raise sites.error(self.label, n, problem)
+        return dict.fromkeys(names, Key.ABSENT) | found
+
+    def _quantities(self, column: Described, series: Series, sites: Sites) -> Array:
+        """Numbers, or days since 1970."""
+        try:
+            if column.kind == "numbers":
+                found = columns.numbers(series, self.decimal or ".")
+                if column.mean is None and np.isnan(found).any():
+                    raise columns.CellError(int(np.isnan(found).argmax()), math.nan)
+                return found
+            return columns.moments(series, self.date_order) / values.DAY
+        except columns.CellError as error:
+            problem = f"{quoted(error.value)} in column {quoted(column.name)} "
+            if error.ambiguous:
+                problem += 'needs the order of day and month: Tabular(date_order="dmy") or "mdy"'
+            else:
+                problem += f"is not {'a finite number' if column.kind == 'numbers' else 'a date'}; "
+                problem += "correct it, or fit with Tabular(missing=...), categories= or ignore="
+            raise ValueError(f"{sites.place(error.row)}: {problem}") from None
+
+    def _of_quantities(
+        self, column: Described, number: int, found: Array, vocabulary: Vocabulary
+    ) -> Iterator[_Slot]:
+        missing = np.isnan(found)
+        filled = np.where(missing, column.mean or 0, found) if missing.any() else found
+        yield _Slot(number, filled / column.scale if self.standardised else filled)
+        if filled is not found:
+            yield _named(column, Cells(missing - 1, ["missing"]), vocabulary)
+        for part in column.parts:
+            codes = np.where(missing, -1, _calendar(filled, part))
+            yield _named(column, Cells(codes, _CALENDAR[part]).compact(), vocabulary)
+
+    def _of_categories(self, column: Described, series: Series, vocabulary: Vocabulary) -> _Slot:
+        cells = columns.categories(series, written if column.kind == "strings" else values.category)
+        blank = np.array([value is None for value in cells.values], bool)
+        if column.kind == "strings":
+            cells = Cells(np.where(blank[cells.codes], -1, cells.codes), cells.values).compact()
+            return _named(column, cells, vocabulary)
+        names = ["missing" if value is None else value for value in cells.values]
+        slot = _named(column, Cells(cells.codes, names), vocabulary)
+        if not vocabulary.growing and np.any(slot.ids == ABSENT):
+            filled = ~blank[cells.codes]
+            unseen = np.count_nonzero((slot.ids == ABSENT) & filled)
+            if unseen >= _FEW_UNSEEN and 2 * unseen > filled.sum():
+                warnings.warn(
+                    f"most values of the column {quoted(column.name)} are unseen: the model has no "
+                    "weight for them, so check that they are written as in training",
+                    stacklevel=2,
+                )
+        return slot
+
+
+def table_among(templates: Iterable[FeatureTemplate]) -> Tabular | None:
+    """The `Tabular` of a model's templates, if it has one."""
+    found = [template for template in templates if isinstance(template, Tabular)]
+    if len(found) > 1:
+        raise ValueError("a model takes one Tabular, which describes every column")
+    return next(iter(found), None)
+
+
+def _checked(given: Sequence[Any]) -> Described:
+    """A column's description, which may come from a file."""
+    column = Described(*given)
+    sound = math.isfinite(column.mean or 0) and 0 < column.scale < math.inf
+    if not sound or column.kind not in KINDS or not set(column.parts) <= set(PARTS):
+        raise ValueError(f"this does not describe a column: {given!r:.200}")
+    return column
+
+
+def _matched(header: Header, names: list[Hashable], known: Sequence[Hashable]) -> dict[Any, Any]:
+    """How the header spells each name that it has. `us` is not `US` if the model knows both."""
+    found = ((name, header.find(name)) for name in names)
+    return {
+        name: own for name, own in found if own == name or (own is not None and own not in known)
+    }
+
+
+def _by_position(rows: Any, names: Sequence[Hashable]) -> dict[Hashable, Series]:
+    matrix = rows if isinstance(rows, np.ndarray) else np.array(rows, object)
+    if matrix.ndim != 2:
+        raise TypeError(f"the model reads a data frame or dicts of columns, not {rows[0]!r:.60}")
+    if matrix.shape[1] != len(names):
+        raise ColumnCountError(matrix.shape[1], len(names))
+    numeric = matrix.dtype.kind in "biuf"
+    each = (cells if numeric else Cells.of(cells.tolist()) for cells in matrix.T)
+    return dict(zip(names, each, strict=True))
+
+
+def _calendar(days: Array, part: str) -> Array:
+    """Each moment's number in `_CALENDAR`."""
+    hours = np.rint(days * values.DAY * 1000).astype(np.int64) // 3_600_000
+    if part == "month":
+        return hours.astype("M8[h]").astype("M8[M]").astype(np.int64) % 12
+    return hours % 24 if part == "hour" else hours // 24 % 7
+
+
+def _named(column: Described, cells: Cells, vocabulary: Vocabulary) -> _Slot:
+    ids = vocabulary.ids_of(Names.of(cells.values), f"{column.name}:")
+    return _Slot(np.append(ids, np.uint32(ABSENT))[cells.codes])
+
+
+def _rows(slots: list[_Slot], height: int) -> SparseRows:
+    ids = np.empty((len(slots), height), np.uint32)
+    valued = any(isinstance(slot.values, np.ndarray) for slot in slots)
+    amounts = np.empty(ids.shape) if valued else ONES
+    for number, slot in enumerate(slots):
+        ids[number] = slot.ids
+        if valued:
+            amounts[number] = slot.values
+    rows = SparseRows(np.arange(height + 1) * len(slots), ids.T.ravel(), amounts.T.ravel())
+    return rows.known() if ids.max(initial=0) == ABSENT else rows
+
+
+def _of_others(
+    rows: list[Mapping[str, object]], sites: Sites, vocabulary: Vocabulary
+) -> SparseRows:
+    """Keys too rare to have a type or a scale: each value is a number if it reads as one."""
+
+    def features(row: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+        for key, value in row.items():
+            number = value if type(value) is int else values.number(value, ".")
+            yield str(key), number if math.isfinite(number) else values.category(value) or "missing"
+
+    found = gather(map(features, rows), lambda row, problem: sites.error("columns", row, problem))
+    names, indptr, amounts = found.packed()
+    return SparseRows(indptr, vocabulary.ids_of(names), amounts).known()

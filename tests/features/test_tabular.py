@@ -1,0 +1,293 @@
+"""Data frames: what each column is taken to be, and the model that follows."""
+
+import datetime as dt
+import pickle
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from loglinear import CRF, MaxEnt, Parts, load
+from loglinear.features import Tabular
+from loglinear.features.tabular import values
+
+pytestmark = pytest.mark.filterwarnings("error")
+N = 240
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    size, colour = random.normal(50, 9, N).round(1), random.choice(["red", "blue", "green"], N)
+    y = np.where((size - 50) / 6 + (colour == "red") + random.logistic(size=N) > 0, "a", "b")
+    size[::10] = np.nan
+    when = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 9000, N), "h")
+    wait = pd.to_timedelta(random.integers(0, 9000, N), "s")
+    columns = {"size": size, "colour": colour, "when": when, "wait": wait}
+    return pd.DataFrame(columns | {"paid": random.random(N) < 0.3}), y
+
+
+def kinds(model):
+    return {column.name: column.kind for column in model.templates_[-1].columns}
+
+
+def phi(model, x):
+    return {name: value for (name, _), value in model.phi(x, model.classes_[0]).items()}
+
+
+def arrow(frame):
+    return pytest.importorskip("pyarrow").Table.from_pandas(frame)
+
+
+def with_decimals(frame):
+    return frame.assign(size=[Decimal(str(v)) if v == v else None for v in frame["size"]])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda frame: pl.DataFrame(arrow(frame)),
+        arrow,
+        with_decimals,
+        lambda frame: arrow(with_decimals(frame)),
+        lambda frame: frame.astype(object),
+        lambda frame: frame.astype(str),
+        lambda frame: frame.astype("category"),
+        lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.assign(when=frame.when.dt.tz_localize("UTC").dt.tz_convert("CET")),
+        lambda frame: frame.assign(when=frame.when.dt.strftime("%d/%m/%Y %H:%M")),
+        lambda frame: frame.assign(when=frame.when.dt.strftime("%b %d, %Y %I:%M %p")),
+        lambda frame: frame.assign(size=frame["size"].astype(str).str.replace(".", ",")),
+    ],
+)
+def test_the_same_table_in_any_form_gives_the_same_model(table, form):
+    X, y = table
+    expected, model = MaxEnt().fit(X, y), MaxEnt().fit(form(X), y)
+    assert list(kinds(model).values()) == ["numbers", "categories", "dates", "numbers", "numbers"]
+    assert dict(model.weights_) == pytest.approx(dict(expected.weights_), rel=1e-5, abs=1e-7)
+    np.testing.assert_allclose(model.predict_proba(form(X)), expected.predict_proba(X), atol=1e-6)
+
+
+def test_columns_match_by_name_and_rows_stand_alone(table, tmp_path):
+    X, y = table
+    MaxEnt().fit(X, y).save(tmp_path / "m")
+    model = pickle.loads(pickle.dumps(load(tmp_path / "m")))
+    expected = model.predict_proba(X)
+    later = arrow(X.assign(extra=1).iloc[:, ::-1].rename(columns=str.upper))
+    np.testing.assert_allclose(model.predict_proba(later), expected)
+    np.testing.assert_allclose(model.predict_proba(X.to_dict("records")), expected)
+    np.testing.assert_allclose(
+        [model.predict_proba(X[i : i + 1])[0] for i in range(12)], expected[:12]
+    )
+    assert model.explain(X.iloc[0]).label == model.predict(X)[0]
+    assert model.feature_names_in_.tolist() == list(X) and model.n_features_in_ == 5
+
+
+@pytest.mark.parametrize(
+    "blank", [np.nan, None, pd.NA, "", "NA", "#N/A", " n/a ", "?", "-", "#DIV/0!"]
+)
+def test_a_missing_number_takes_the_mean_and_an_indicator(blank):
+    X = pd.DataFrame({"n": pd.Series([1, 2, blank, 9], dtype=object)})
+    model = MaxEnt().fit(X, list("abab"), sample_weight=[1, 2, 1, 1])
+    assert phi(model, {"n": blank}) == {"bias": 1, "n": 3.5, "n:missing": 1}
+    assert phi(model, {"n": 4}) == {"bias": 1, "n": 4}
+
+
+def test_more_missing_values_can_be_named():
+    model = MaxEnt([Tabular(missing=-999)]).fit(pd.DataFrame({"n": [1, -999, 5]}), list("aba"))
+    assert phi(model, {"n": "-999.0"}) == {"bias": 1, "n": 3, "n:missing": 1}
+
+
+@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, ""])
+def test_rows_without_labels_are_left_out_and_counted(table, blank):
+    X, y = table
+    partial = pd.Series([blank] * 7 + list(y[7:]), dtype=object)
+    with pytest.warns(UserWarning, match="7 row.s. have no label"):
+        model = MaxEnt().fit(X, partial)
+        assert model.score(X, partial) == model.score(X[7:], y[7:])
+    assert dict(model.weights_) == pytest.approx(dict(MaxEnt().fit(X[7:], y[7:]).weights_))
+
+
+def test_a_label_spelt_like_a_missing_value_is_reported(table):
+    with pytest.warns(UserWarning, match="'NA' is taken as a class.*None.*rename"):
+        MaxEnt().fit(table[0], ["NA"] * 7 + list(table[1][7:]))
+
+
+def test_the_default_prior_is_that_of_standardised_columns_in_the_users_units():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    model, scaler = MaxEnt(tol=1e-9).fit(X, y), StandardScaler().fit(X)
+    peer = LogisticRegression(C=2 / model.l2_, tol=1e-10, max_iter=9999).fit(scaler.transform(X), y)
+    np.testing.assert_allclose(model.coef_ * scaler.scale_, peer.coef_, atol=1e-3)
+    scores = X.to_numpy() @ model.coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(X), scores, atol=1e-8)
+    np.testing.assert_allclose(model.decision_function(X.to_numpy()), scores, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"l1": 1}, {"l2": "auto"}, {"l2": {"colour": 3}}, {"hash_bits": 12}]
+)
+def test_units_do_not_matter(table, options):
+    X, y = table
+    other = X.assign(size=X["size"] * 1e6 - 273)
+    found = [MaxEnt(tol=1e-8, **options).fit(x, y).predict_proba(x) for x in (X, other)]
+    np.testing.assert_allclose(*found, atol=1e-3)
+
+
+def test_standard_errors_are_in_the_users_units(table):
+    X, y = table[0][["size", "colour"]], table[1]
+    large = X.assign(size=X["size"] * 1000)
+    small, large = (MaxEnt().fit(x, y).summary(x, y)["size", "b"] for x in (X, large))
+    assert large.standard_error == pytest.approx(small.standard_error / 1000, rel=1e-4)
+    assert large.z == pytest.approx(small.z, rel=1e-4)
+
+
+def test_statistics_follow_weights_and_streams(table):
+    X, y = table
+    weights = np.arange(N) % 3
+    expected = MaxEnt().fit(X.iloc[np.repeat(range(N), weights)], y.repeat(weights))
+    parts = Parts(X[start : start + 50] for start in range(0, N, 50))
+    model = MaxEnt(memory=100).fit(parts, y, weights)
+    np.testing.assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-3)
+    assert model.templates_[0].columns[0].scale == pytest.approx(
+        expected.templates_[0].columns[0].scale
+    )
+
+
+def test_a_warm_start_keeps_the_columns_and_starts_at_the_old_optimum(table):
+    X, y = table
+    model = MaxEnt([Tabular(ignore="when")], warm_start=True).fit(X, y)
+    before, expected = model.templates_[0].columns, model.predict_proba(X)
+    assert model.fit(X, y).n_iter_ <= 1
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-5)
+    assert model.fit(X[:99], y[:99]).templates_[0].columns == before
+
+
+def test_a_type_follows_all_the_values():
+    grades = ["1", "2", "3"] * 12_000 + ["x"]
+    X = pd.DataFrame({"grade": grades, "late": [None] * 36_000 + ["2.5"]})
+    assert kinds(MaxEnt().fit(X, np.arange(len(X)) % 2)) == {
+        "grade": "categories",
+        "late": "numbers",
+    }
+
+
+def test_a_word_among_measurements_is_reported(table):
+    X = table[0].astype(object)
+    X.loc[77, "size"] = "12 kg"
+    with pytest.raises(ValueError, match="example 77: '12 kg' in column 'size'"):
+        MaxEnt().fit(X, table[1])
+
+
+def test_dates_give_a_trend_and_calendar_parts_and_durations_are_numbers(table):
+    row = table[0].iloc[1].to_dict() | {"when": "2024-03-02T18:00", "wait": dt.timedelta(hours=1)}
+    found = phi(MaxEnt().fit(*table), row)
+    assert (found["when"], found["wait"]) == (19784.75, 3600)
+    assert {"when:month=3", "when:weekday=Sat", "when:hour=18"} <= found.keys()
+
+
+def test_dates_that_read_either_way_need_an_order():
+    X = pd.DataFrame({"day": ["01/02/2024", "03/04/2024"]})
+    with pytest.raises(ValueError, match=r"column 'day'.*date_order"):
+        MaxEnt().fit(X, [0, 1])
+    model = MaxEnt([Tabular(date_order="mdy")]).fit(X, [0, 1])
+    assert "day:month=3" in phi(model, {"day": "03/04/2024"})
+    with pytest.raises(ValueError, match="'25/12/2024' in column 'day'"):
+        model.predict([{"day": "25/12/2024"}])
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "kept"),
+    [
+        ("id", np.arange(N) % 7, False),
+        ("PassengerId", np.arange(N) * 1000, False),
+        ("n", np.random.default_rng(0).permutation(N * 3 // 2)[:N] + 5000, False),
+        ("key", [f"k{i * i}" for i in range(N)], False),
+        ("year", np.arange(N) + 1785, True),
+        ("born", np.arange(N) + 1785, True),
+        ("paid", np.random.default_rng(0).integers(0, N, N), True),
+        ("income", np.random.default_rng(0).permutation(90_000)[:N], True),
+        ("index", np.random.default_rng(0).normal(size=N), True),
+    ],
+)
+def test_ids_and_counters_are_left_out_aloud(table, name, column, kept):
+    X = table[0].assign(**{name: column})
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        model = MaxEnt().fit(X, table[1])
+    assert (kinds(model)[name] != "ignored") == kept
+    assert [repr(name) in str(warning.message) for warning in said] == [True] * (not kept)
+    assert kinds(MaxEnt([Tabular(categories=name)]).fit(X, table[1]))[name] == "categories"
+
+
+@pytest.mark.parametrize(
+    "leak", [lambda y: np.char.upper(y), lambda y: (y == "a") + np.linspace(0, 0.9, N)]
+)
+def test_a_column_that_gives_away_the_label_is_reported(table, leak):
+    X, y = table
+    with pytest.warns(UserWarning, match="^'outcome' alone gives away the label"):
+        MaxEnt().fit(X.assign(outcome=leak(y)), y)
+
+
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("1", [1, 1.0, "1", "1.0", np.int8(1), Decimal("1.00")]),
+        ("true", [True, "TRUE", "true", np.True_]),
+        ("café", ["cafe\u0301", " café\xa0", "\ufeffcafé\u200b"]),
+        ("missing", [None, np.nan, "", "NA"]),
+        ("007", ["007"]),
+    ],
+)
+def test_a_category_is_one_value_however_it_is_written(name, spellings):
+    X = pd.DataFrame({"c": pd.Series([*spellings, "other"], dtype=object)})
+    model = MaxEnt([Tabular(categories="c")]).fit(X, [0] * len(spellings) + [1])
+    assert model.feature_names_ == [f"c:{name}", "c:other"]
+
+
+def test_mostly_unseen_values_are_reported(table):
+    X, y = table
+    model = MaxEnt().fit(X, y)
+    model.predict(X.assign(colour=X.colour.replace("red", "pink")))
+    with pytest.warns(UserWarning, match="'colour' are unseen"):
+        model.predict(X.assign(colour=X.colour.str.upper()))
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "expected"),
+    [
+        ("1,234.5", ".", 1234.5),
+        ("1.234,5", ",", 1234.5),
+        ("1\u202f234,5", ",", 1234.5),
+        ("1'234.5", ".", 1234.5),
+        ("12,34,567", ".", 1234567),
+        ("2.900", ",", 2900),
+        ("0.900", ",", np.inf),
+        ("1,5", ".", np.inf),
+        ("−1,5e-2", ",", -0.015),
+        ("($1,200)", ".", -1200),
+        ("12,50 €", ",", 12.5),
+        ("25%", ".", 0.25),
+        ("1_2", ".", np.inf),
+        ("1 days 02:00:00", ".", 93600),
+        ("PT1H30M", ".", 5400),
+    ],
+)
+def test_numbers_as_people_write_them(text, decimal, expected):
+    assert values.number(text, decimal) == expected
+
+
+def test_dicts_and_sequences_can_ask_for_the_template(table):
+    X, y = table
+    rows = MaxEnt([Tabular()]).fit(X.to_dict("records"), y)
+    np.testing.assert_allclose(
+        rows.predict_proba(X), MaxEnt().fit(X, y).predict_proba(X), atol=1e-6
+    )
+    for templates in (None, [Tabular()]):
+        tagger = CRF(templates).fit([X[:99], X[99:]], [list(y[:99]), list(y[99:])])
+        assert kinds(tagger) == kinds(rows)
