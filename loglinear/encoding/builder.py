@@ -50,7 +50,9 @@ class Builder:
         size = sum(map(len, encoder.vocabularies.values()))
         require(8 * size, f"a vocabulary of {size:,} features", _REMEDY)
         counted = settings.min_count > 1 or callable(settings.l2) or bool(encoder.reweighed)
-        listed = [family.number for family in FAMILIES if family.lists_pairs(encoder, settings)]
+        encoder.describe_labels(encoder.label_features.names.reopened())
+        enabled = (family for family in FAMILIES if family.enabled(settings))
+        listed = [family.number for family in enabled if family.lists_pairs(encoder, settings)]
         scope = Scope(counted, listed, settings.pairs == "seen")
         census = Census(*self.data.sum(take_census, self.data.share(encoder.nameless()), scope))
         if not census.sites:
@@ -58,13 +60,24 @@ class Builder:
         if not encoder.candidates and k < (2 if encoder.structure.enumerated else 1):
             found = f"only one class, {next(iter(encoder.labels))!r}" if k else "no labels"
             raise ValueError(f"y has {found}; at least two classes are needed")
-        if encoder.templates and not census.entries:
-            warnings.warn(
-                "the templates gave no feature for any example, so the model ignores its input: "
-                "check that they yield names",
-                stacklevel=6,
-            )
+        self._warn_of_silence(census)
         return census
+
+    def _warn_of_silence(self, census: Census) -> None:
+        encoder, old = self.encoder, [] if self.old is None else self.old.encoder.terms
+        fired = {*census.fired, *(term.name for term in old)}
+        silent = [term.name for term in encoder.terms if term.name not in fired]
+        silent += [
+            name for name, rows in encoder.label_features.matrices.items() if not len(rows.ids)
+        ]
+        names = f"{', '.join(map(repr, dict.fromkeys(silent))):.300}"
+        if encoder.templates and not census.entries:
+            problem = (
+                "the templates gave no feature for any example, so the model ignores its input"
+            )
+            warnings.warn(f"{problem}: check that they yield names ({names})", stacklevel=7)
+        elif silent:
+            warnings.warn(f"a template gave no feature for any example: {names}", stacklevel=7)
 
     def _space(self) -> Space:
         encoder = self.encoder
@@ -79,6 +92,7 @@ class Builder:
                     self.new_ids[number] = new_ids.astype(np.uint32)
         options = encoder.bias, encoder.matrix
         closed = Encoder(encoder.structure, encoder.templates, vocabularies, self.classes, *options)
+        closed.label_features = encoder.label_features.take(np.argsort(self.numbers))
         pairs = {}
         for family in FAMILIES:
             listed = self._pairs(family, kept.get(family.number, np.ones(1, bool)))

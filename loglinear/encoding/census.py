@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.encoding.encoded import Encoded, Features, Gold
+from loglinear.encoding.encoded import Encoded, Features
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.families import FAMILIES
+from loglinear.encoding.families.base import Observed
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows, sparse
@@ -40,6 +41,7 @@ class Census(NamedTuple):
     labels: Array  # the weight of each label
     bigrams: Array  # the weight of each pair of consecutive labels; number `labels` is the edge
     pairs: list[tuple[int, Array]]  # a family, and some of its pairs
+    fired: list[str]  # the terms that gave any feature
 
     def pairs_of(self, family: int) -> Array:
         """The pairs of a family that occur, rising."""
@@ -62,12 +64,14 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
         for family in encoder.families.intersection(scope.pairs)
     }
     examples = sites = entries = partial = 0
-    total, lightest, scales = 0.0, [], []
+    total, lightest, scales, fired = 0.0, [], [], set()
     for portion in portions:
         sizes, named = np.diff(portion.bounds), portion.gold_labels(encoder.candidates)
         weights = portion.weights if encoder.candidates else np.repeat(portion.weights, sizes)
         labels += np.bincount(named[named >= 0], weights[named >= 0], k)
-        gold = Gold(named, _links(portion, weights, bigrams) if linked else named)
+        links = _links(portion, weights, bigrams) if linked else named
+        observed = Observed(encoder, portion, named, links, scope.seen_only)
+        fired.update(portion.fired)
         examples, sites = examples + len(sizes), sites + int(portion.bounds[-1])
         total, partial = total + weights.sum(), partial + (portion.allowed is not None)
         lightest.append(float(portion.weights.min()))
@@ -79,11 +83,10 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
                 rows = family.by_decision(sparse(features), portion, encoder)
                 rows.add_counts(weights, counts[starts[family.number] :])
             if family.number in pairs:
-                seen = family.seen(sparse(features), portion, gold, scope.seen_only)
-                pairs[family.number].add(*seen)
+                pairs[family.number].add(*family.seen(sparse(features), extractor, observed))
     sums = examples, sites, total, entries, partial
     listed = [(family, some.pairs()) for family, some in pairs.items()]
-    return Census(*sums, lightest, scales, counts, labels, bigrams, listed)
+    return Census(*sums, lightest, scales, counts, labels, bigrams, listed, list(fired))
 
 
 def _scale(features: Features) -> float:
@@ -121,14 +124,21 @@ class _PairSet:
         self.size = attributes * columns
         self.flags: Array | None = None
 
-    def add(self, rows: SparseRows, columns: Array) -> None:
+    def add(self, rows: SparseRows, columns: SparseRows) -> None:
+        """Pair the attributes of each row with that row of columns."""
         if self.size <= _MOST_FLAGS:
             self.flags = np.zeros(self.size, bool) if self.flags is None else self.flags
-            _flag(rows.indptr, rows.ids, columns.astype(np.int64), self.columns, self.flags)
+            _flag(
+                rows.indptr,
+                rows.ids,
+                columns.indptr,
+                columns.ids,
+                self.flags.reshape(-1, self.columns),
+            )
             return
-        columns = np.repeat(columns, rows.sizes)
-        pairs = rows.ids.astype(np.int64) * self.columns + columns
-        self.runs.append(union([pairs[columns >= 0]]))
+        rows = rows.take(np.repeat(np.arange(rows.height), columns.sizes))
+        pairs = rows.ids.astype(np.int64) * self.columns + np.repeat(columns.ids, rows.sizes)
+        self.runs.append(union([pairs]))
         if sum(map(len, self.runs)) > _UNMERGED * len(self.runs[0]):
             self.runs = [union(self.runs)]
 
@@ -143,8 +153,8 @@ def union(runs: list[Array]) -> Array:
 
 
 @kernel
-def _flag(indptr: Array, ids: Array, columns: Array, width: int, flags: Array) -> None:
-    for r in range(len(columns)):
-        if columns[r] >= 0:
+def _flag(indptr: Array, ids: Array, starts: Array, columns: Array, flags: Array) -> None:
+    for r in range(len(indptr) - 1):
+        for column in columns[starts[r] : starts[r + 1]]:
             for e in range(indptr[r], indptr[r + 1]):
-                flags[ids[e] * width + columns[r]] = True
+                flags[ids[e], column] = True

@@ -1,12 +1,13 @@
 """A portion of examples as numbers."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from loglinear.encoding.label_features import LabelFeatures
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import SparseRows
+from loglinear.features.reweighing import Factors
 
 Features = SparseRows | Array  # sparse rows or a dense matrix
 
@@ -26,6 +27,9 @@ class Encoded:
     allowed: SparseRows | None = None
     labels: Array | None = None
     possible: Array | None = None
+    factors: dict[int, Factors] = field(default_factory=dict)  # for extractors that defer values
+    fired: list[str] = field(default_factory=list)  # in training, the terms that gave any feature
+    unseen: LabelFeatures | None = None  # of each candidate, if some are not among the labels
 
     def gold_labels(self, chooses: bool) -> Array:
         """The gold label of each site or, in a choice, of each example; −1 where there is none."""
@@ -34,10 +38,3 @@ class Encoded:
         if self.labels is None:
             return np.full(len(self.weights), -1)
         return self.labels[self.gold == 0]
-
-
-class Gold(NamedTuple):
-    """For each site: its gold label, and previous · K + label if it follows another; or else −1."""
-
-    labels: Array
-    links: Array

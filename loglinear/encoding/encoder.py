@@ -10,6 +10,7 @@ from loglinear.encoding.candidates import all_candidates, candidate_sites, chose
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.extractor import Extractor, extractors
 from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
+from loglinear.encoding.label_features import LabelFeatures
 from loglinear.encoding.labels import gold_of, numbered
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
@@ -49,6 +50,9 @@ class Encoder:
         if matrix is not None:
             self.extractors.append(Extractor(matrix))
         self.families = {extractor.family for extractor in self.extractors}
+        self.terms = [term for extractor in self.extractors for term in extractor.terms]
+        self.label_terms = {t.label_term.name: t.label_term for t in self.terms if t.label_term}
+        self.label_features = LabelFeatures(Index(), {})  # until all labels are known
         self.reads_labels = any(FAMILIES[family].reads_labels for family in self.families)
         self.own_edges = any(FAMILIES[family].target == EDGES for family in self.families)
         if self.own_edges and not structure.linked:
@@ -112,8 +116,12 @@ class Encoder:
         for family in other.families - self.families:
             if not len(other.vocabularies[family]):
                 other.vocabularies[family] = Index()
-        other.learns = True
+        other.learns, other.label_features = True, self.label_features
         return other
+
+    def describe_labels(self, names: Index) -> None:
+        """Run the templates of the label, now that all labels are known."""
+        self.label_features = LabelFeatures.of(self.label_terms.values(), list(self.labels), names)
 
     def nameless(self) -> "Encoder":
         """A copy that knows only the sizes of its vocabularies: far less to send to a worker."""
@@ -133,8 +141,8 @@ class Encoder:
 
     @property
     def reweighed(self) -> set[int]:
-        """The families whose values depend on corpus statistics."""
-        return {extractor.family for extractor in self.extractors if extractor.reweighs}
+        """The families whose corpus statistics give any values."""
+        return {e.family for e in self.extractors if e.template and e.template.reweighs}
 
     @property
     def has_labels(self) -> bool:
@@ -174,13 +182,14 @@ class Encoder:
             )
         if self.needs_labels_first:
             sites.labels = list(self.labels)
-        encoded.features = [
-            extractor.extract(
-                joint if FAMILIES[extractor.family].reads_labels else sites,
-                self.vocabularies[extractor.family],
-            )
-            for extractor in self.extractors
-        ]
+        for number, extractor in enumerate(self.extractors):
+            read = joint if FAMILIES[extractor.family].reads_labels else sites
+            features, factors = extractor.extract(read, self.vocabularies)
+            encoded.features.append(features)
+            if factors is not None:
+                encoded.factors[number] = factors
+            if self.learns:
+                encoded.fired += extractor.fired(read, features)
         return encoded
 
     def _choices(self, portion: Portion, encoded: Encoded) -> Sites:
@@ -190,9 +199,16 @@ class Encoder:
                 encoded.labels = np.maximum(numbered(self.labels, options, self.learns), -1)
             except TypeError:
                 raise TypeError(
-                    "input templates and the bias are crossed with the candidate, which must "
-                    "then be hashable: use joint templates alone"
+                    "input templates, label templates and the bias take the candidate as a label, "
+                    "which must then be hashable: use joint templates alone"
                 ) from None
+            if self.label_terms and encoded.labels.min() < 0:
+                numbers: dict[Hashable, int] = {}
+                places = [numbers.setdefault(option, len(numbers)) for option in options]
+                terms, names = self.label_terms.values(), self.label_features.names
+                encoded.unseen = LabelFeatures.of(terms, list(numbers), names).take(
+                    np.array(places)
+                )
         if portion.outputs is not None:
             encoded.gold = np.full(len(options), -1)
             encoded.gold[encoded.bounds[:-1] + chosen(portion)] = 0

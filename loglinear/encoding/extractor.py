@@ -2,14 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from loglinear.encoding.encoded import Features
-from loglinear.encoding.families import FAMILIES
+from loglinear.encoding.families import FACTOR, FAMILIES, JOINT_FACTOR
+from loglinear.engine.rows import SparseRows
 from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.index import Vocabulary
 from loglinear.features.matrices import matrix_features
+from loglinear.features.reweighing import Counted, Factors, deferred_rows
 from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate, Extent, FeatureTemplate, Term, registry
 
@@ -18,23 +20,39 @@ class Extractor(NamedTuple):
     """What makes one set of rows for a family: terms, a template alone, or a ready matrix."""
 
     family: int
-    conjunctions: Conjunctions | None = None
-    template: FeatureTemplate | None = None
-    prefix: str = ""
+    terms: Sequence[Term] = ()
+    conjunctions: Conjunctions | None = None  # None for a bulk template, and for a matrix
+    template: FeatureTemplate | None = None  # if it is the only factor, and at no offset
+    counted: Sequence[Counted] = ()  # otherwise, the factors that reweigh
+    label_term: str = ""  # the name of the label features that its attributes are crossed with
 
-    def extract(self, sites: Sites, vocabulary: Vocabulary) -> Features:
-        """A row for each site; if joint, for each site and label."""
+    def extract(
+        self, sites: Sites, vocabularies: Mapping[int, Vocabulary]
+    ) -> tuple[Features, Factors | None]:
+        """A row for each site or, if joint, each site and label; and any values still to come."""
+        vocabulary = vocabularies[self.family]
         if self.conjunctions is not None:
-            return self.conjunctions.rows(sites, vocabulary)
+            if self.counted:
+                return deferred_rows(
+                    self.conjunctions, self.counted, sites, vocabulary, vocabularies
+                )
+            return self.conjunctions.rows(sites, vocabulary), None
         if isinstance(self.template, BulkTemplate):
-            return self.template.rows(sites, vocabulary, self.prefix)
+            return self.template.rows(sites, vocabulary, (self.terms[0].literals or "")[0]), None
         items = sites.candidates if FAMILIES[self.family].reads_labels else sites.items
-        return matrix_features(sites, items, vocabulary)
+        return matrix_features(sites, items, vocabulary), None
+
+    def fired(self, sites: Sites, features: Features) -> list[str]:
+        """The names of the terms that gave any of these features."""
+        if not isinstance(features, SparseRows) or not len(features.ids):
+            return []
+        terms = self.terms if self.conjunctions is None else self.conjunctions.fired(sites)
+        return [term.name for term in terms]
 
     @property
     def reweighs(self) -> bool:
         """Whether its values depend on corpus statistics."""
-        return self.template is not None and self.template.reweighs
+        return bool(self.counted) or (self.template is not None and self.template.reweighs)
 
 
 def as_templates(features: object) -> list[FeatureTemplate]:
@@ -62,43 +80,106 @@ def _remedy(given: object) -> str:
 def extractors(templates: Sequence[FeatureTemplate], candidates: bool) -> list[Extractor]:
     """Plan the work: equal templates are evaluated once, and terms of a family together."""
     Extent(sum(template.extent().terms for template in templates), 0, 0).checked()
+    terms, labels = _spelt([term for template in templates for term in template.terms()])
     found: list[Extractor] = []
-    grouped: dict[int, list[Term]] = {}
-    for term in _spelt([term for template in templates for term in template.terms()]):
+    grouped: dict[tuple[int, str], list[Term]] = {}
+    counted: dict[int, Counted] = {}
+    for term in terms:
         family = max(family.number for family in FAMILIES if family.takes(term))
-        if len(term.factors) == 1 and term.factors[0][1] == 0 and not term.edge:
-            leaf, prefix = term.factors[0][0], (term.literals or "")[0]
-            if isinstance(leaf, BulkTemplate) and (candidates or leaf.kind != "joint"):
-                found.append(Extractor(family, None, leaf, prefix))
+        label_term = term.label_term.name if term.label_term else ""
+        if leaf := _alone(term):
+            whole = not (term.edge or label_term) and (candidates or leaf.kind != "joint")
+            if isinstance(leaf, BulkTemplate) and (whole or leaf.prefixed):
+                found.append(Extractor(family, [term], None, leaf, (), label_term))
                 continue
             if leaf.reweighs:
-                found.append(Extractor(family, Conjunctions([term]), leaf))
+                found.append(Extractor(family, [term], Conjunctions([term]), leaf, (), label_term))
                 continue
-        grouped.setdefault(family, []).append(term)
-    return found + [Extractor(family, Conjunctions(terms)) for family, terms in grouped.items()]
+        if factors := [_counted(leaf, labels) for leaf, _ in term.factors if leaf.reweighs]:
+            counted |= {id(factor.template): factor for factor in factors}
+            found.append(Extractor(family, [term], Conjunctions([term]), None, factors, label_term))
+        else:
+            grouped.setdefault((family, label_term), []).append(term)
+    for (family, label_term), some in grouped.items():
+        found.append(Extractor(family, some, Conjunctions(some), label_term=label_term))
+    for leaf, family, prefix in counted.values():
+        found.append(Extractor(family, (), Conjunctions([Term(((leaf, 0),), (prefix, ""))]), leaf))
+    return found
 
 
-def _spelt(terms: Sequence[Term]) -> list[Term]:
-    """The different terms, each with its literals. Templates that share a label get #2, #3…"""
+def _alone(term: Term) -> FeatureTemplate | None:
+    return term.factors[0][0] if len(term.factors) == 1 and term.factors[0][1] == 0 else None
+
+
+def _counted(leaf: FeatureTemplate, labels: Mapping[int, str]) -> Counted:
+    return Counted(leaf, JOINT_FACTOR if leaf.kind == "joint" else FACTOR, f"{labels[id(leaf)]}:")
+
+
+def _spelt(terms: Sequence[Term]) -> tuple[list[Term], dict[int, str]]:
+    """The different terms with their literals, and each leaf's label: #2, #3… mark namesakes."""
     leaves: dict[Hashable, FeatureTemplate] = {}
     same: dict[int, FeatureTemplate] = {}
     labels: dict[int, str] = {}
     uses: Counter[str] = Counter()
     for leaf in {id(leaf): leaf for term in terms for leaf, _ in term.factors}.values():
+        if leaf.kind == "label" and leaf.reweighs:
+            raise TypeError(f"{leaf!r:.60} reads only the label, so it cannot define reweigh")
         same[id(leaf)] = first = leaves.setdefault(_identity(leaf), leaf)
         if first is leaf:
             uses[leaf.label] += 1
             labels[id(leaf)] = leaf.label + (f"#{uses[leaf.label]}" if uses[leaf.label] > 1 else "")
     spelt = {}
-    for factors, literals, edge in terms:
-        factors = tuple((same[id(leaf)], offset) for leaf, offset in factors)
-        if literals is None:
-            head = ["transition"] * edge
-            head += [labels[id(leaf)] + (f"[{at}]" if at else "") for leaf, at in factors]
-            literals = ("*".join(head) + ":", *"|" * (len(factors) - 1), "")
-        key = tuple((id(leaf), offset) for leaf, offset in factors), literals, edge
-        spelt[key] = Term(factors, literals[: len(factors) + 1], edge)
-    return list(spelt.values())
+    for term in terms:
+        term = term._replace(factors=tuple((same[id(leaf)], at) for leaf, at in term.factors))
+        term = _factored(term, labels) if term.has("label") else _with_literals(term, labels)
+        key = tuple((id(leaf), at) for leaf, at in term.factors), term.literals, term.edge
+        if term.unweighed and (term.edge or not _alone(term)):
+            factors = (
+                (_Unweighed(leaf) if leaf.reweighs else leaf, at) for leaf, at in term.factors
+            )
+            term = term._replace(factors=tuple(factors))
+        spelt[key, term.repeat] = term
+    return list(spelt.values()), labels
+
+
+def _with_literals(term: Term, labels: Mapping[int, str], suffix: Sequence[str] = ()) -> Term:
+    if term.literals is not None:
+        return term
+    head = [labels[id(leaf)] + (f"[{at}]" if at else "") for leaf, at in term.factors]
+    start = "*".join(["transition"] * term.edge + head + [*suffix])
+    bars = "|" * (len(head) - 1)
+    return term._replace(literals=(f"{start}:", *bars, "") if head else (f"{start}:bias",))
+
+
+def _factored(term: Term, labels: Mapping[int, str]) -> Term:
+    """With the factors that read the label alone split off, unless it is joint in any case."""
+    inputs = tuple((leaf, at) for leaf, at in term.factors if leaf.kind != "label")
+    if shifts := {at for _, at in term.factors} - {0, *(at for _, at in inputs)}:
+        raise ValueError(
+            f"a template of the label reads the label at the token itself, not at {min(shifts)}: "
+            "shift the other factor, as in Lower().at(-1) * LabelParts()"
+        )
+    own = tuple((leaf, 0) for leaf, _ in term.factors if leaf.kind == "label")
+    if term.has("joint") or term.edge:
+        return _with_literals(term._replace(factors=inputs + own), labels)
+    label_term = _with_literals(Term(own), labels)
+    term = term._replace(factors=inputs, label_term=label_term)
+    return _with_literals(term, labels, [label_term.name])
+
+
+class _Unweighed(FeatureTemplate):
+    """What a template's `extract` gives, with no corpus statistics."""
+
+    def __init__(self, template: FeatureTemplate) -> None:
+        self.template = template
+        vars(self)["kind"] = template.kind
+
+    @property
+    def label(self) -> str:
+        return self.template.label
+
+    def extract(self, *given: object) -> Iterable[object]:
+        return self.template.extract(*given)
 
 
 def _identity(template: FeatureTemplate) -> Hashable:

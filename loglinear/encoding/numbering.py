@@ -52,6 +52,7 @@ class Numbering(NamedTuple):
                 else rows
                 for extractor, rows in zip(encoder.extractors, encoded.features, strict=True)
             ],
+            factors={n: some.renumbered(self.ids) for n, some in encoded.factors.items()},
             gold=encoded.gold if encoder.candidates else labels[encoded.gold],
             allowed=allowed and allowed._replace(ids=labels[allowed.ids].astype(np.uint32)),
             labels=None if encoded.labels is None else labels[encoded.labels],

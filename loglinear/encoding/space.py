@@ -15,10 +15,11 @@ from loglinear.encoding.extractor import Extractor
 from loglinear.encoding.families import FAMILIES, Family
 from loglinear.encoding.families.base import Excerpt
 from loglinear.encoding.minibatch import Minibatch, Problem
-from loglinear.engine.arrays import Array, dot, plain
+from loglinear.engine.arrays import Array, dot
 from loglinear.engine.layout import Layout
 from loglinear.engine.rows import SparseRows, sparse
 from loglinear.features.index import Vocabulary
+from loglinear.features.reweighing import Factors, reweighed
 
 _UNTEMPLATED = [family for family in FAMILIES if not family.templated]
 _NO_IDS = np.empty(0, np.uint32)
@@ -114,33 +115,34 @@ class Space:
         )
         batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
-        excerpt = Excerpt(encoder, problem.layout, batch.bounds, labels, dtype)
+        unseen = encoded.unseen and encoded.unseen.take(np.arange(lo, hi))
+        excerpt = Excerpt(encoder, problem.layout, batch.bounds, labels, dtype, unseen)
         for family in _UNTEMPLATED:
             batch.blocks += family.own_blocks(excerpt)
-        for extractor, whole in zip(encoder.extractors, encoded.features, strict=True):
-            family = FAMILIES[extractor.family]
+        for number, extractor in enumerate(encoder.extractors):
+            family, whole = FAMILIES[extractor.family], encoded.features[number]
+            if not family.weighted:
+                continue
             start, stop = family.first_row(encoder, first, lo), family.first_row(encoder, last, hi)
             features = (
                 whole.between(start, stop) if isinstance(whole, SparseRows) else whole[start:stop]
             )
             if extractor.reweighs:
-                features = self._reweighed(extractor, sparse(features))
+                features = self._reweighed(extractor, sparse(features), encoded.factors.get(number))
             if len(batch.gold):
-                batch.squared_norm += self._squared_norm(family, features, batch)
-            batch.blocks += family.blocks(features, excerpt)
+                scale = family.squared_scale(encoder, extractor)
+                batch.squared_norm += scale * self._squared_norm(family, features, batch)
+            batch.blocks += family.blocks(features, extractor, excerpt)
         return batch
 
-    def _reweighed(self, extractor: Extractor, rows: SparseRows) -> SparseRows:
-        template: Any = extractor.template
-        rows = rows._replace(values=rows.values.astype(float, copy=False))
-        values = np.asarray(
-            template.reweigh(rows, self.counts[extractor.family], self.total), float
-        )
-        if values.shape not in ((0,), rows.ids.shape) or not np.isfinite(values.sum()):
-            raise ValueError(
-                f"template {template.label!r}: reweigh must return a finite value for each entry"
-            )
-        return rows._replace(values=plain(values, float))
+    def _reweighed(
+        self, extractor: Extractor, rows: SparseRows, factors: Factors | None
+    ) -> SparseRows:
+        if factors is not None:
+            return factors.applied(rows, extractor.counted, self.counts, self.total)
+        assert extractor.template is not None
+        counts = self.counts[extractor.family]
+        return rows._replace(values=reweighed(extractor.template, rows, counts, self.total))
 
     def _squared_norm(self, family: Family, features: Features, batch: Minibatch) -> float:
         """Σ s · ‖φ‖². The weight of a site, or of a choice, is shared among its rows."""

@@ -1,10 +1,9 @@
 """The kernels of `Conjunctions`: every combination of atoms, as a key or as the pieces of a name.
 
-A row is a site, or a site and a label. Term j has the factors from spans[j] to spans[j + 1], and
-factor f reads the atoms of slot located[f, row]. The combinations of a row and a term start at
-starts[row · terms + j], with the first factor's atom changing fastest. If every slot holds one
-atom, `slots` and `starts` are empty.
+A row is a site, or a site and a label. A *slot* is the run of atoms from one call of a template.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,23 +15,47 @@ from loglinear.engine.vectors import item
 MAX_COMBINATIONS = 1 << 24  # of one conjunction at one site
 
 
-@kernel
-def locate(
-    factors: Array,
-    kinds: Array,
-    firsts: Array,
-    reach: int,
-    choices: int,
-    distinct: Array,
-    bounds: Array,
-    start: int,
-    located: Array,
-) -> None:
-    """Fill `located` for the sites from `start`. Past a sequence's ends lie the markers' slots.
+class Terms(NamedTuple):
+    """Term j starts with the literal `heads[j]`, and has the factors from spans[j] to spans[j + 1].
 
-    A factor is (leaf, offset, the literal after it). A leaf's slots start at `firsts`. Its kind is
-    whether they are for distinct tokens and not positions, and whether each has one for each label.
+    A factor is (leaf, offset, the literal after it). A leaf's kind is whether its slots are for
+    distinct tokens and not positions, and whether each of those has one for each label.
     """
+
+    heads: Array
+    spans: Array
+    factors: Array
+    kinds: Array
+    reach: int  # the slot between those of the markers
+
+
+class Window(NamedTuple):
+    """The sites from `start`, with `choices` rows each. A leaf's slots start at `firsts`."""
+
+    bounds: Array
+    distinct: Array
+    firsts: Array
+    start: int
+    choices: int
+
+
+class Located(NamedTuple):
+    """Factor f reads slot read[f, row], and slot s has the atoms from slots[s] to slots[s + 1].
+
+    The combinations of a row and term j start at starts[row · terms + j], with the first factor's
+    atom changing fastest. If every slot holds one atom, `slots` and `starts` are empty.
+    """
+
+    read: Array
+    slots: Array
+    starts: Array
+
+
+@kernel
+def locate(terms: Terms, window: Window, located: Array) -> None:
+    """Fill in which slots are read. Past a sequence's ends lie those of the markers."""
+    factors, kinds, reach = terms.factors, terms.kinds, terms.reach
+    bounds, distinct, firsts, start, choices = window
     stop = start + located.shape[1] // choices
     for example in range(len(bounds) - 1):
         first, last = bounds[example], bounds[example + 1] - 1
@@ -49,8 +72,9 @@ def locate(
 
 
 @kernel
-def count(spans: Array, located: Array, slots: Array, starts: Array) -> int:
+def count(spans: Array, where: Located) -> int:
     """Fill `starts`. Return a row that has too many combinations, or −1."""
+    located, slots, starts = where
     at = starts[0] = 0
     for row in range(located.shape[1]):
         for term in range(len(spans) - 1):
@@ -76,18 +100,11 @@ def _joined(key: int, atom: int, literal: int, atoms: Array) -> int:
 
 @kernel
 def compose(
-    heads: Array,
-    spans: Array,
-    factors: Array,
-    located: Array,
-    slots: Array,
-    starts: Array,
-    atoms: Array,
-    values: Array,
-    keys: Array,
-    amounts: Array,
+    given: Terms, where: Located, atoms: Array, values: Array, keys: Array, amounts: Array
 ) -> None:
     """The key and value of each combination, a factor at a time."""
+    heads, spans, factors = given.heads, given.spans, given.factors
+    located, slots, starts = where
     terms, rows = len(heads), located.shape[1]
     for term in range(terms):
         head, lo, hi = atoms[0, heads[term]], spans[term], spans[term + 1]
@@ -119,17 +136,10 @@ def compose(
 
 
 @kernel
-def spell(
-    heads: Array,
-    spans: Array,
-    factors: Array,
-    located: Array,
-    slots: Array,
-    starts: Array,
-    wanted: Array,
-    pieces: Array,
-) -> None:
+def spell(terms: Terms, where: Located, wanted: Array, pieces: Array) -> None:
     """For each `wanted` combination, rising, the atoms of its name. Blanks stay as they are."""
+    heads, spans, factors = terms.heads, terms.spans, terms.factors
+    located, slots, starts = where
     cell = 0
     for n in range(len(wanted)):
         while len(slots) and starts[cell + 1] <= wanted[n]:

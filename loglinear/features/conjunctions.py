@@ -3,15 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import compress, pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import ONES, SparseRows, stack
 from loglinear.engine.threads import map_ahead
 from loglinear.features import combinations
+from loglinear.features.combinations import Located, Terms, Window
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs
@@ -28,16 +29,11 @@ class _Atoms:
     """What the templates gave. `tables` has runs of atoms: names, and their codes if any."""
 
     tables: list[tuple[Names, Array | None]]
+    keyed: Array  # the key of each atom, and BASE to the power of its length
     values: Array
     slots: Array
     firsts: Array  # the first slot of each leaf
-
-    def keys_and_powers(self) -> Array:
-        runs = []
-        for names, codes in self.tables:
-            keyed = names.keys_and_powers()
-            runs.append(keyed if codes is None else keyed.take(codes, axis=1))
-        return runs[0] if len(runs) == 1 else np.concatenate(runs, axis=1)
+    first_atoms: list[int]
 
     @cached_property
     def names(self) -> Names:
@@ -69,66 +65,104 @@ class Conjunctions:
             heads.append(head)
             pairs = zip(term.factors, after, strict=True)
             rows += [(leaves[id(leaf)], offset, literal) for (leaf, offset), literal in pairs]
-        self.factors = np.array(rows, np.int64).reshape(-1, 3)
-        self.factors[self.factors[:, 2] == self.reach, 2] = -1  # no literal
-        self.heads, self.spans = np.array(heads), offsets([len(term.factors) for term in terms])
+        table = np.array(rows, np.int64).reshape(-1, 3)
+        table[table[:, 2] == self.reach, 2] = -1  # no literal
+        spans = offsets([len(term.factors) for term in terms])
+        kinds = [(leaf.kind != "window", leaf.kind in ("joint", "label")) for leaf in self.leaves]
+        flags = np.array(kinds, bool).reshape(-1, 2)
+        self.terms, self.tables = terms, Terms(np.array(heads), spans, table, flags, self.reach)
         self.depth = 1 + 2 * max(len(term.factors) for term in terms)
-        self.joint = any(leaf.kind == "joint" for leaf in self.leaves)
-        kinds = [(leaf.kind != "window", leaf.kind == "joint") for leaf in self.leaves]
-        self.kinds = np.array(kinds, bool).reshape(-1, 2)
+        self.joint = any(joint for _, joint in kinds)
         self.pooled = any(pooled for pooled, _ in kinds)
         starts = sorted(self.fixed[head] for head in heads)
         self.overlapping = any(later.startswith(start) for start, later in pairwise(starts))
 
     def rows(self, sites: Sites, vocabulary: Vocabulary) -> SparseRows:
         """A row for each site or, if the terms are joint, for each site and label."""
-        choices = len(sites.labels) if self.joint and sites.candidates is None else 1
-        atoms = self._atoms(sites)
-        values, slots, firsts = atoms.values, atoms.slots, atoms.firsts
-        distinct = sites.distinct[1] if self.pooled else _NONE
-        bounds = sites.bounds if sites.candidates is None else np.arange(len(sites) + 1)
-        window = self.factors, self.kinds, firsts, self.reach, choices, distinct, bounds
-        keyed, terms = atoms.keys_and_powers(), len(self.heads)
+        atoms = self.atoms([outputs_of(leaf, sites) for leaf in self.leaves])
 
-        def compose(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
-            rows = (span[1] - span[0]) * choices
-            located, starts = np.empty((len(self.factors), rows), np.int64), _NONE
-            combinations.locate(*window, span[0], located)
-            if len(slots):
-                starts = np.empty(rows * terms + 1, np.int64)
-                if (row := combinations.count(self.spans, located, slots, starts)) >= 0:
-                    label = "*".join(leaf.label for leaf in self.leaves)
-                    raise sites.error(label, span[0] + row // choices, _TOO_MANY)
-            indptr = starts[::terms].copy() if len(slots) else np.arange(0, rows * terms + 1, terms)
-            keys = np.empty(indptr[-1], np.int64)
-            amounts = np.empty(len(keys)) if len(values) else ONES
-            tables = self.heads, self.spans, self.factors, located, slots, starts
-            combinations.compose(*tables, keyed, values, keys, amounts)
+        def keyed(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
+            return self.combine(atoms, self.locate(sites, atoms, span))
 
-            def namer(new: Array) -> tuple[Array, Array]:
-                combinations.spell(
-                    *tables, new, pieces := np.full((len(new), self.depth), self.reach)
-                )
-                data, ends = atoms.names.take(pieces.ravel())
-                return data, ends[:: self.depth]
-
-            return SparseRows(indptr, keys, amounts), namer
-
-        step = max(1, _ENTRIES_AT_ONCE // (choices * terms))
-        spans = cut(len(sites), step)
         # An attribute repeats in a row only if one call, or two terms, can give the same name.
+        slots = atoms.slots
         repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
-        return intern(compose, spans, vocabulary, sites.threads, bool(repeats))
+        return intern(keyed, self._spans(sites), vocabulary, sites.threads, bool(repeats))
 
-    def _atoms(self, sites: Sites) -> _Atoms:
+    def fired(self, sites: Sites) -> list[Term]:
+        """The terms that give some feature, other than one of markers alone."""
+        outputs = [outputs_of(leaf, sites) for leaf in self.leaves]
+        silent = {
+            id(leaf) for leaf, some in zip(self.leaves, outputs, strict=True) if not some.features
+        }
+        fired = [all(id(leaf) not in silent for leaf, _ in term.factors) for term in self.terms]
+        if self.depth > 3 and not all(some.sizes is None or np.all(some.sizes) for some in outputs):
+            atoms, met = (
+                self.atoms(outputs),
+                np.zeros(len(fired), bool),
+            )  # factors must fire together
+            for span in self._spans(sites):
+                met |= np.diff(self.locate(sites, atoms, span).starts).reshape(-1, len(met)).any(0)
+                if met[fired].all():
+                    break
+            fired = (met & fired).tolist()
+        return list(compress(self.terms, fired))
+
+    def _choices(self, sites: Sites) -> int:
+        return len(sites.labels) if self.joint and sites.candidates is None else 1
+
+    def _spans(self, sites: Sites) -> list[tuple[int, int]]:
+        return cut(len(sites), max(1, _ENTRIES_AT_ONCE // (self._choices(sites) * len(self.terms))))
+
+    def locate(self, sites: Sites, atoms: _Atoms, span: tuple[int, int]) -> Located:
+        """The slots that some sites read."""
+        tables, choices = self.tables, self._choices(sites)
+        bounds = sites.bounds if sites.candidates is None else np.arange(len(sites) + 1)
+        distinct, rows = sites.distinct[1] if self.pooled else _NONE, (span[1] - span[0]) * choices
+        read = np.empty((len(tables.factors), rows), np.int64)
+        combinations.locate(tables, Window(bounds, distinct, atoms.firsts, span[0], choices), read)
+        if not len(atoms.slots):
+            return Located(read, _NONE, _NONE)
+        located = Located(read, atoms.slots, np.empty(rows * len(self.terms) + 1, np.int64))
+        if (row := combinations.count(tables.spans, located)) >= 0:
+            label = "*".join(leaf.label for leaf in self.leaves)
+            raise sites.error(label, span[0] + row // choices, _TOO_MANY)
+        return located
+
+    def combine(self, atoms: _Atoms, located: Located) -> tuple[SparseRows, Namer]:
+        """Rows of keys, and the way to their names."""
+        terms, rows = len(self.terms), located.read.shape[1]
+        uneven = len(located.slots)
+        indptr = located.starts[::terms].copy() if uneven else np.arange(0, rows * terms + 1, terms)
+        keys = np.empty(indptr[-1], np.int64)
+        amounts = np.empty(len(keys)) if len(atoms.values) else ONES
+        combinations.compose(self.tables, located, atoms.keyed, atoms.values, keys, amounts)
+
+        def namer(new: Array) -> tuple[Array, Array]:
+            data, ends = atoms.names.take(self.pieces(located, new).ravel())
+            return data, ends[:: self.depth]
+
+        return SparseRows(indptr, keys, amounts), namer
+
+    def pieces(self, located: Located, wanted: Array) -> Array:
+        """The atoms of some combinations: the head, then each factor's and the literal after it."""
+        pieces = np.full((len(wanted), self.depth), self.reach)
+        combinations.spell(self.tables, located, wanted, pieces)
+        return pieces
+
+    def atoms(self, outputs: Sequence[Outputs]) -> _Atoms:
         """Strings come first, to be packed in one go, and then what came in bulk."""
-        outputs = [leaf.outputs(sites) for leaf in self.leaves]
-        strings, bulk, firsts = self.fixed[:], [], np.empty(len(outputs), np.int64)
+        strings, bulk, firsts, first_atoms = (
+            self.fixed[:],
+            [],
+            [0] * len(outputs),
+            [0] * len(outputs),
+        )
         slots = atoms = len(strings)
         uneven, weighted = [], []  # with where they start: sizes other than 1, and values
         for leaf in sorted(range(len(outputs)), key=lambda leaf: _in_bulk(outputs[leaf])):
             found, sizes, values, codes = output = outputs[leaf]
-            firsts[leaf] = slots
+            firsts[leaf], first_atoms[leaf] = slots, atoms
             if sizes is not None and not _all_ones(sizes):
                 uneven.append((slots, sizes))
             if len(values):
@@ -141,7 +175,25 @@ class Conjunctions:
             slots += features if sizes is None else len(sizes)
         bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven or weighted else _NONE
         values = _ones_but(weighted, atoms, float) if weighted else ONES
-        return _Atoms([(Names.of(strings), None), *bulk], values, bounds, firsts)
+        tables = [(Names.of(strings), None), *bulk]
+        return _Atoms(
+            tables, _keyed(tables), values, bounds, np.array(firsts, np.int64), first_atoms
+        )
+
+
+def outputs_of(leaf: FeatureTemplate, sites: Sites) -> Outputs:
+    """`leaf.outputs`, once however many families and terms use it."""
+    if (outputs := sites.shared.get(id(leaf))) is None:
+        outputs = sites.shared[id(leaf)] = leaf.outputs(sites)
+    return outputs
+
+
+def _keyed(tables: list[tuple[Names, Array | None]]) -> Array:
+    runs = []
+    for names, codes in tables:
+        keyed = names.keys_and_powers()
+        runs.append(keyed if codes is None else keyed.take(codes, axis=1))
+    return runs[0] if len(runs) == 1 else np.concatenate(runs, axis=1)
 
 
 def _in_bulk(outputs: Outputs) -> bool:
@@ -152,7 +204,7 @@ def _all_ones(sizes: list[int] | Array) -> bool:
     return sizes.count(1) == len(sizes) if isinstance(sizes, list) else bool((sizes == 1).all())
 
 
-def _ones_but(runs: Sequence[tuple[int, Any]], size: int, dtype: Any) -> Array:
+def _ones_but(runs: Sequence[tuple[int, Array | list[int]]], size: int, dtype: DTypeLike) -> Array:
     result = np.ones(size, dtype)
     for start, run in runs:
         result[start : start + len(run)] = run

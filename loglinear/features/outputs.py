@@ -1,7 +1,7 @@
 """From what templates yield to names and values."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral, Real
@@ -48,15 +48,18 @@ class Outputs(NamedTuple):
 
 
 def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Exception]) -> Outputs:
-    """Run the calls and check what they yield. `fail(call, problem)` makes the error."""
+    """Run the calls and check what they yield. `fail(call, problem)` makes the error.
+
+    Make the calls in a generator, never in `map`, which a template's StopIteration would just end.
+    """
     yielded: list[Any] = []
     ends = [0]
     try:
         for features in calls:
-            yielded += features
+            yielded.extend(features)
             ends.append(len(yielded))
     except Exception as error:
-        raise fail(len(ends) - 1, error) from error
+        raise fail(len(ends) - 1, described(error)) from error
     sizes = list(map(int.__sub__, ends[1:], ends))
     kinds = set(map(type, yielded))
     if kinds <= {str}:
@@ -76,10 +79,17 @@ def gather(calls: Iterable[Iterable[Any]], fail: Callable[[int, object], Excepti
         try:
             for feature in yielded[lo:hi]:
                 _add(feature, "", names, values)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise fail(call, error) from error
+        except Exception as error:  # a value may be an object of the user's
+            raise fail(call, described(error)) from error
         sizes[call] = len(names) - before
     return finite(Outputs(names, sizes, np.array(values, float)), fail)
+
+
+def described(error: BaseException) -> str:
+    """An exception of a user's function, for a message. A generator wraps its StopIteration."""
+    if isinstance(error, RuntimeError) and isinstance(error.__cause__, StopIteration):
+        error = error.__cause__
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def of_dicts(dicts: list[dict[Any, Any]]) -> tuple[Names, Array, Array] | None:
@@ -122,11 +132,12 @@ def _plain_kinds(keys: list[Any], values: list[Any]) -> set[type]:
 
 
 def _add(feature: Any, prefix: str, names: list[str], values: list[float]) -> None:
+    feature = _unpacked(feature)
     if isinstance(feature, str | bytes | Integral | np.bool_):
         feature = (feature, 1.0)
     if not isinstance(feature, tuple | list) or len(feature) != 2:
         raise TypeError(f"expected a name or (name, value), not {feature!r:.60}")
-    key, value = (part.decode() if isinstance(part, bytes) else part for part in feature)
+    key, value = (part.decode() if isinstance(part, bytes) else _unpacked(part) for part in feature)
     name = f"{prefix}{key}"
     if isinstance(value, str):
         name, value = f"{name}:{value}", 1.0
@@ -142,6 +153,15 @@ def _add(feature: Any, prefix: str, names: list[str], values: list[float]) -> No
         values += vector.tolist()
 
 
+def _unpacked(value: Any) -> Any:
+    """An array of anything but numbers stands for its items."""
+    return (
+        value.tolist()
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "biuf"
+        else value
+    )
+
+
 def _is_vector(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(item, Real) for item in value)
 
@@ -153,16 +173,33 @@ def _components(name: str, size: int) -> list[str]:
 
 def as_features(result: Any) -> Iterable[Any]:
     """What a template may return instead of yielding: nothing, one feature, a dict or a list."""
-    if result is None:
+    if type(result) is list:
+        return result
+    if (result := _unpacked(result)) is None:
         return ()
+    if isinstance(result, map | filter):
+        return drained(result)
     if isinstance(result, Mapping):
         return result.items()
     if isinstance(result, set | frozenset):
         return sorted(result, key=str)  # a set's order changes from run to run
-    if isinstance(result, np.ndarray) and result.dtype.kind in "biuf":
+    if isinstance(result, np.ndarray):
         return (("", result),)
     pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Real)
     return (result,) if pair or isinstance(result, str | bytes | Real) else result
+
+
+def drained(items: Iterator[Any]) -> list[Any]:
+    """The items of a `map` or `filter`. StopIteration from its function is an error."""
+    found = []
+    try:
+        while True:
+            found.append(next(items))
+    except StopIteration as stop:
+        inner = stop.__traceback__ and stop.__traceback__.tb_next
+        if inner and inner.tb_frame.f_code.co_name != "__next__":
+            raise
+    return found
 
 
 def finite(outputs: Outputs, fail: Callable[[int, object], Exception]) -> Outputs:

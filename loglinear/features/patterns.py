@@ -1,6 +1,7 @@
 """CRF++ template files."""
 
 import re
+from collections import Counter
 from os import PathLike
 from pathlib import Path
 
@@ -14,16 +15,19 @@ class Patterns(CompoundTemplate, name="Patterns"):
     """Templates in the language of CRF++, one to a line.
 
     `%x[row,column]` reads a cell of the token `row` places away. A `U` line is crossed with the
-    label and a `B` line with the pair of labels. `#` starts a comment. A bare `B` stands for the
-    plain transitions, which a CRF has in any case unless `transitions="none"`.
+    label and a `B` line with the pair of labels. A line that starts with `#` is a comment, and a
+    repeated line counts twice. A `B` line with no macro stands for the plain transitions, which a
+    CRF has in any case unless `transitions="none"`.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self._terms: list[Term] = []
+        met: Counter[str] = Counter()
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             try:
-                terms = _parse(re.sub(r"(^|\s)#.*", "", line).strip())
+                terms = self._line(line.strip(), met[line.strip()])
+                met[line.strip()] += 1
                 self._terms += terms
                 Extent.of(terms)._replace(terms=len(self._terms)).checked()
             except ValueError as error:
@@ -43,10 +47,15 @@ class Patterns(CompoundTemplate, name="Patterns"):
     def terms(self) -> list[Term]:
         return self._terms
 
+    def _line(self, line: str, repeat: int) -> list[Term]:
+        if not line or line.startswith("#"):
+            return []
+        term = parsed(line)._replace(repeat=repeat)
+        return [term] if term.factors or not term.edge else []
 
-def _parse(line: str) -> list[Term]:
-    if line in ("", "B", "b"):
-        return []
+
+def parsed(line: str) -> Term:
+    """The term of one line."""
     if line[0] not in "UBub":
         raise ValueError("a pattern starts with U or B")
     pieces = _MACRO.split(line)
@@ -54,4 +63,4 @@ def _parse(line: str) -> list[Term]:
         raise ValueError("a macro is written %x[row,column]")
     cells = zip(pieces[1::3], pieces[2::3], strict=True)
     factors = tuple((Column(int(column)), int(row)) for row, column in cells)
-    return [Term(factors, tuple(pieces[::3]), edge=line[0] in "Bb")]
+    return Term(factors, tuple(pieces[::3]), edge=line[0] in "Bb")

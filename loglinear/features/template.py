@@ -4,7 +4,7 @@ import functools
 import inspect
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from loglinear.engine.arrays import Array
@@ -15,8 +15,8 @@ from loglinear.features.sites import Sites
 from loglinear.registry import Registered, Registry
 
 MAX_TERMS, MAX_FACTORS, MAX_OFFSET, MAX_DEPTH = 10_000, 32, 1000, 64
-Kind = Literal["input", "joint", "window"]
-_ARGUMENTS = {"input": ("x",), "joint": ("x", "y"), "window": ("tokens", "t")}
+Kind = Literal["input", "joint", "window", "label"]
+_ARGUMENTS = {"input": ("x",), "joint": ("x", "y"), "window": ("tokens", "t"), "label": ("y",)}
 registry = Registry("template")
 
 
@@ -29,6 +29,14 @@ class Term(NamedTuple):
     factors: tuple[tuple["FeatureTemplate", int], ...]
     literals: tuple[str, ...] | None = None  # None: made from the factors' labels
     edge: bool = False  # crossed with pairs of labels
+    label_term: "Term | None" = None  # its factors that read the label alone, once split off
+    repeat: int = 0  # equal terms count once, unless they differ in this
+    unweighed: bool = False  # whether its factors skip `reweigh`, as in files of format 1
+
+    @property
+    def name(self) -> str:
+        """What the names of its features start with, once its literals are spelt."""
+        return self.literals[0].removesuffix(":") if self.literals else ""
 
     def has(self, kind: Kind) -> bool:
         """Whether any factor is of this kind."""
@@ -68,7 +76,7 @@ class FeatureTemplate(Registered, ABC):
 
     Register a subclass with `class Mine(FeatureTemplate, name="mine")`.
     By `kind`, `extract` takes x ("input": crossed with every label), x and y ("joint": one weight
-    whatever the label), or the sequence and a position ("window").
+    whatever the label), the sequence and a position ("window"), or y alone ("label").
     """
 
     registry = registry
@@ -82,7 +90,7 @@ class FeatureTemplate(Registered, ABC):
         """Override to use corpus statistics: return new values for this template's rows.
 
         `counts[rows.ids]` is the weight of the training sites that had each entry's feature, out
-        of `total`. Unknown features are already gone. Not applied inside `*` or at an offset.
+        of `total`. Unknown features are already gone.
         """
         return rows.values
 
@@ -117,28 +125,32 @@ class FeatureTemplate(Registered, ABC):
     def outputs(self, sites: Sites) -> Outputs:
         """`extract` for each distinct site, with each label or at each position as `kind` asks."""
         items, extract, per_site = sites.distinct[0], self.extract, 1
+        arguments: Iterable[tuple[Any, ...]]
         if self.kind == "input":
-            calls: Iterator[Any] = map(extract, items)
+            arguments = zip(items)
         elif self.kind == "window":
             sequences = (sites.items[lo:hi] for lo, hi in itertools.pairwise(sites.bounds))
-            calls = (extract(tokens, t) for tokens in sequences for t in range(len(tokens)))
+            arguments = ((tokens, t) for tokens in sequences for t in range(len(tokens)))
         elif sites.candidates is not None:
-            calls = map(extract, items, sites.candidates)
+            arguments = zip(items, sites.candidates, strict=False)
         else:
-            calls = itertools.starmap(extract, itertools.product(items, sites.labels))
-            per_site = len(sites.labels)
+            arguments, per_site = itertools.product(items, sites.labels), len(sites.labels)
+        if self.kind == "label":
+            arguments = (pair[1:] for pair in arguments)
 
         def fail(call: int, problem: object) -> Exception:
             site = call if self.kind == "window" else sites.first_site(call // per_site)
             return sites.error(self.label, site, problem)
 
-        return gather(
-            calls if inspect.isgeneratorfunction(extract) else map(as_features, calls), fail
-        )
+        if inspect.isgeneratorfunction(extract):  # calling it runs none of its code
+            return gather(itertools.starmap(extract, arguments), fail)
+        return gather((as_features(extract(*given)) for given in arguments), fail)
 
 
 class BulkTemplate(FeatureTemplate):
     """A template that, standing alone, makes its rows without a Python call for each feature."""
+
+    prefixed: ClassVar[bool] = False  # whether `rows` always puts the prefix before its names
 
     @abstractmethod
     def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
@@ -175,7 +187,9 @@ class Shifted(CompoundTemplate, name="Shifted"):
 
     def terms(self) -> list[Term]:
         return [
-            Term(tuple((leaf, at + offset) for leaf, at in term.factors), None, term.edge)
+            term._replace(
+                factors=tuple((leaf, at + offset) for leaf, at in term.factors), literals=None
+            )
             for offset, term in itertools.product(self.offsets, self.template.terms())
         ]
 
@@ -194,7 +208,12 @@ class Product(CompoundTemplate, name="Product"):
 
     def terms(self) -> list[Term]:
         return [
-            Term(a.factors + b.factors, None, a.edge or b.edge)
+            Term(
+                a.factors + b.factors,
+                None,
+                a.edge or b.edge,
+                repeat=a.repeat * MAX_TERMS + b.repeat,
+            )
             for a, b in itertools.product(self.left.terms(), self.right.terms())
         ]
 
@@ -260,3 +279,8 @@ def joint_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]
 def window_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
     """Make and register a template of (tokens, t), which sees the whole sequence."""
     return _decorator("window", name)
+
+
+def label_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+    """Make and register a template of h(y). In `g * h`, labels with one feature share weights."""
+    return _decorator("label", name)

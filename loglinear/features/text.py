@@ -1,7 +1,6 @@
 """Templates for running text."""
 
 import math
-import unicodedata
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,10 +13,12 @@ from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import ONES, SparseRows
 from loglinear.features import tokenizer
 from loglinear.features.conjunctions import intern
-from loglinear.features.index import Namer, Vocabulary
+from loglinear.features.index import Index, Namer, Vocabulary
 from loglinear.features.names import Names
+from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites, pick
 from loglinear.features.template import BulkTemplate
+from loglinear.features.unicode import normalised
 
 WEIGHTINGS = ("tfidf", "binary", "count", "frequency")
 _CHARACTERS_AT_ONCE = 1 << 18
@@ -26,6 +27,7 @@ _LONGEST = 32
 
 class _Ngrams(BulkTemplate):
     stem: str
+    prefixed = True
 
     def __init__(self, ngrams: Sequence[int], weighting: str, lowercase: bool, field: Any) -> None:
         if weighting not in WEIGHTINGS:
@@ -46,7 +48,7 @@ class _Ngrams(BulkTemplate):
     def _cut(self, texts: Sequence[str]) -> tuple[Names, Array]: ...
 
     def _normalised(self, texts: Sequence[str]) -> tuple[Names, Array]:
-        texts = [unicodedata.normalize("NFKC", text) for text in texts]
+        texts = normalised(texts)
         return self._cut([text.lower() for text in texts] if self.lowercase else texts)
 
     def _text(self, x: Any) -> str:
@@ -84,6 +86,18 @@ class _Ngrams(BulkTemplate):
             spans = list(pairwise(sorted({*cuts, len(texts)})))
         rows = intern(keyed, spans, vocabulary, sites.threads)
         return rows._replace(values=ONES) if self.weighting == "binary" else rows
+
+    def outputs(self, sites: Sites) -> Outputs:
+        if type(self).extract is not _Ngrams.extract:
+            return super().outputs(sites)
+        texts = self._texts(sites)
+        if len(distinct := sites.distinct[0]) < len(texts):
+            texts = list(map(self._text, distinct))
+        names, indptr = self._normalised(texts)
+        index = Index()
+        rows = SparseRows(indptr, index.ids_of(names)).merged()
+        values = ONES if self.weighting == "binary" else rows.values
+        return Outputs(index.packed(), rows.sizes, values, rows.ids)
 
     def _texts(self, sites: Sites) -> Sequence[str]:
         try:

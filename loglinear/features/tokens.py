@@ -13,6 +13,7 @@ import numpy as np
 from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate
+from loglinear.features.unicode import normalised
 
 
 def cell(token: Any, column: Any) -> Any:
@@ -41,9 +42,6 @@ def cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
     return [cell(token, column) for token in tokens]
 
 
-_normalised = functools.partial(unicodedata.normalize, "NFKC")
-
-
 class _Spelling(FeatureTemplate):
     """One name for each token, from the spelling of a column."""
 
@@ -62,7 +60,7 @@ class _Spelling(FeatureTemplate):
         """The name for each word."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        return list(map(_normalised, cells(tokens, self.column)))
+        return normalised(cells(tokens, self.column))
 
     def extract(self, token: Any) -> Iterable[str]:
         (word,) = self._words([token])

@@ -3,13 +3,15 @@
 from loglinear.encoding.families.base import Family
 from loglinear.encoding.families.bias import Bias
 from loglinear.encoding.families.edges import Edges
+from loglinear.encoding.families.factored import Factored
+from loglinear.encoding.families.factors import Factors, JointFactors
 from loglinear.encoding.families.inputs import Inputs
 from loglinear.encoding.families.joint import Joint
 from loglinear.encoding.families.transitions import Transitions
 
 # In the order that they take in w. A family's number is that of its grid in the layout.
-FAMILIES: list[Family] = [
-    kind(number) for number, kind in enumerate((Bias, Inputs, Joint, Transitions, Edges))
-]
-BIAS, INPUT, JOINT, TRANSITION, EDGE = range(5)  # for code that means one family in particular
+_KINDS = Bias, Inputs, Joint, Transitions, Edges, Factors, JointFactors, Factored
+FAMILIES: list[Family] = [kind(number) for number, kind in enumerate(_KINDS)]
+# For code that means one family in particular.
+BIAS, INPUT, JOINT, TRANSITION, EDGE, FACTOR, JOINT_FACTOR = range(7)
 TEMPLATED = [family.number for family in FAMILIES if family.templated]

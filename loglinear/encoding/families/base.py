@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from loglinear.encoding.encoded import Encoded, Features, Gold
-from loglinear.engine.arrays import Array
+from loglinear.encoding.encoded import Encoded, Features
+from loglinear.encoding.label_features import LabelFeatures
+from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.blocks import NODES, Block
 from loglinear.engine.layout import Grid, Layout
 from loglinear.engine.rows import SparseRows
@@ -18,6 +19,7 @@ from loglinear.settings import Settings
 if TYPE_CHECKING:
     from loglinear.encoding.census import Census
     from loglinear.encoding.encoder import Encoder
+    from loglinear.encoding.extractor import Extractor
 
 Place = TypeVar("Place", int, Array)
 
@@ -30,6 +32,22 @@ class Excerpt(NamedTuple):
     bounds: Array
     labels: Array | None
     dtype: DTypeLike
+    unseen: LabelFeatures | None  # a row for each candidate, if some have no label number
+
+
+class Observed(NamedTuple):
+    """A portion as the census sees it. −1 stands for no label."""
+
+    encoder: "Encoder"
+    portion: Encoded
+    labels: Array  # the gold label of each site or, in a choice, of each example
+    links: Array  # previous · K + label, for each site of a linked structure
+    seen_only: bool  # pairs="seen"
+
+
+def singletons(columns: Array) -> SparseRows:
+    """A row for each column, which is empty for −1."""
+    return SparseRows(offsets(columns >= 0), columns[columns >= 0].astype(np.uint32))
 
 
 class Family:
@@ -46,6 +64,8 @@ class Family:
     target: ClassVar[int] = NODES
     templated: ClassVar[bool] = True  # whether templates, and not the model, name its attributes
     reads_labels: ClassVar[bool] = False  # whether its templates are called with x and y
+    weighted: ClassVar[bool] = True  # false if its attributes are only counted
+    by_label: ClassVar[bool] = True  # false if its weights can score a label that they never saw
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -64,7 +84,7 @@ class Family:
         """How many weights an attribute can have."""
         return max(len(encoder.labels), 1) ** self.arity
 
-    def labels_at(self, encoder: "Encoder", columns: Array) -> list[list[Hashable]]:
+    def labels_at(self, encoder: "Encoder", columns: Array) -> list[Sequence[Hashable]]:
         """What follows the name in the keys of some columns, as `arity` lists."""
         classes = list(encoder.labels)
         digits = self._digits(columns, len(classes))
@@ -104,9 +124,9 @@ class Family:
         return census.pairs_of(self.number)
 
     def seen(
-        self, rows: SparseRows, portion: Encoded, gold: Gold, seen_only: bool
-    ) -> tuple[SparseRows, Array]:
-        """Rows, each with a column (or −1) where its attributes get a weight."""
+        self, rows: SparseRows, extractor: "Extractor", observed: Observed
+    ) -> tuple[SparseRows, SparseRows]:
+        """Rows of attributes, and for each the columns where those get a weight."""
         raise NotImplementedError
 
     # From its features to blocks.
@@ -133,10 +153,14 @@ class Family:
         columns, dense = self.columns(encoder), self.dense(encoder)
         return Grid(attributes, columns, pairs, self.target, width, dense)
 
+    def squared_scale(self, encoder: "Encoder", extractor: "Extractor") -> float:
+        """The mean ‖φ‖² that a row of unit length gives."""
+        return 1.0
+
     def own_blocks(self, excerpt: Excerpt) -> list[Block]:
         """The blocks that need no template."""
         return []
 
-    def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
+    def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
         """The blocks of one extractor's features."""
         return excerpt.layout.blocks(self.number, features, excerpt.dtype)

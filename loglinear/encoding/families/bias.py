@@ -48,7 +48,7 @@ class Bias(Inputs):
             ids = ids[: _marks(bounds, indptr, ids)]
         else:
             indptr, ids = np.arange(sites + 1), np.zeros(sites, np.uint32)
-        return self.blocks(SparseRows(indptr, ids), excerpt)
+        return self.crossed(SparseRows(indptr, ids), excerpt)
 
 
 @kernel

@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from loglinear.encoding.encoded import Encoded, Gold
-from loglinear.encoding.families.base import Family
-from loglinear.engine.arrays import Array
+from loglinear.encoding.families.base import Family, Observed, singletons
 from loglinear.engine.blocks import EDGES
 from loglinear.engine.rows import SparseRows
 from loglinear.features.template import Term
@@ -12,6 +10,7 @@ from loglinear.settings import Settings
 
 if TYPE_CHECKING:
     from loglinear.encoding.encoder import Encoder
+    from loglinear.encoding.extractor import Extractor
 
 
 class Edges(Family):
@@ -31,6 +30,6 @@ class Edges(Family):
         return True
 
     def seen(
-        self, rows: SparseRows, portion: Encoded, gold: Gold, seen_only: bool
-    ) -> tuple[SparseRows, Array]:
-        return rows, gold.links
+        self, rows: SparseRows, extractor: "Extractor", observed: Observed
+    ) -> tuple[SparseRows, SparseRows]:
+        return rows, singletons(observed.links)

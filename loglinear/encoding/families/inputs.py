@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from loglinear.encoding.encoded import Encoded, Features, Gold
-from loglinear.encoding.families.base import Excerpt, Family
-from loglinear.engine.arrays import Array
+from loglinear.encoding.encoded import Features
+from loglinear.encoding.families.base import Excerpt, Family, Observed, singletons
 from loglinear.engine.blocks import Block
 from loglinear.engine.rows import SparseRows, sparse
 from loglinear.features.template import Term
@@ -14,6 +13,7 @@ from loglinear.settings import Settings
 
 if TYPE_CHECKING:
     from loglinear.encoding.encoder import Encoder
+    from loglinear.encoding.extractor import Extractor
 
 
 class Inputs(Family):
@@ -29,26 +29,27 @@ class Inputs(Family):
         return settings.pairs == "seen" or encoder.candidates
 
     def seen(
-        self, rows: SparseRows, portion: Encoded, gold: Gold, seen_only: bool
-    ) -> tuple[SparseRows, Array]:
+        self, rows: SparseRows, extractor: "Extractor", observed: Observed
+    ) -> tuple[SparseRows, SparseRows]:
+        portion = observed.portion
         if portion.allowed is not None:
-            return repeated(rows, portion.allowed.sizes), portion.allowed.ids
-        if seen_only or portion.labels is None:
-            return rows, gold.labels
+            return rows, portion.allowed
+        if observed.seen_only or portion.labels is None:
+            return rows, singletons(observed.labels)
         # A label that is never a candidate beside an attribute would keep the weight 0 anyway.
-        return repeated(rows, np.diff(portion.bounds)), portion.labels
+        return rows, SparseRows(portion.bounds, portion.labels.astype(np.uint32))
 
     def dense(self, encoder: "Encoder") -> bool:
         return encoder.matrix == self.number and not encoder.candidates
 
-    def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
-        encoder, layout, bounds, labels, dtype = excerpt
-        if not encoder.candidates:
+    def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
+        return self.crossed(features, excerpt)
+
+    def crossed(self, features: Features, excerpt: Excerpt) -> list[Block]:
+        """The blocks that cross features with the labels."""
+        layout, dtype = excerpt.layout, excerpt.dtype
+        if excerpt.labels is None:
             return layout.blocks(self.number, features, dtype)
-        rows = repeated(sparse(features), np.diff(bounds))
-        return [layout.cell_block(self.number, rows, dtype, np.arange(rows.height), labels)]
-
-
-def repeated(rows: SparseRows, times: Array) -> SparseRows:
-    """Each row, so many times."""
-    return rows.take(np.repeat(np.arange(rows.height), times))
+        sizes = np.diff(excerpt.bounds)
+        rows = sparse(features).take(np.repeat(np.arange(len(sizes)), sizes))
+        return [layout.cell_block(self.number, rows, dtype, np.arange(rows.height), excerpt.labels)]

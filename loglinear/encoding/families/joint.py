@@ -13,6 +13,7 @@ from loglinear.features.template import Term
 
 if TYPE_CHECKING:
     from loglinear.encoding.encoder import Encoder
+    from loglinear.encoding.extractor import Extractor
 
 
 class Joint(Family):
@@ -21,6 +22,7 @@ class Joint(Family):
     name = "joint"
     arity = 0
     reads_labels = True
+    by_label = False
     rankings = (("Joint weights", 0),)
 
     def takes(self, term: Term) -> bool:
@@ -42,9 +44,9 @@ class Joint(Family):
     def dense(self, encoder: "Encoder") -> bool:
         return encoder.matrix == self.number
 
-    def blocks(self, features: Features, excerpt: Excerpt) -> list[Block]:
+    def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
         if not isinstance(features, SparseRows):
-            return super().blocks(features, excerpt)
+            return super().blocks(features, extractor, excerpt)
         layout, labels = excerpt.layout, np.arange(excerpt.encoder.labels_per_site)
         cells = np.arange(excerpt.bounds[-1])[:, None] * layout.grids[self.number].width + labels
         return [layout.cell_block(self.number, features, excerpt.dtype, cells.ravel())]

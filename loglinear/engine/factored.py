@@ -1,0 +1,113 @@
+"""The factored block: scores = (X · W) · Mᵀ, where M takes each label to its features."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from loglinear.engine import kernels
+from loglinear.engine.arrays import Array, aligned_zeros, round_up
+from loglinear.engine.blocks import Block
+from loglinear.engine.rows import SparseRows
+
+
+class ToLabels(NamedTuple):
+    """M for fixed labels, as a row for each. X · W has a row of `width` for each site.
+
+    Both products run on transposes, so that the kernels' vectors lie across the sites.
+    """
+
+    matrix: SparseRows
+    width: int
+
+    @property
+    def values(self) -> Array:
+        """The values of M; empty if all are 1."""
+        return self.matrix.values
+
+    def with_values(self, values: Array) -> "ToLabels":
+        """The same with other values."""
+        return ToLabels(self.matrix._replace(values=values), self.width)
+
+    def blank(self, scores: Array) -> Array:
+        """X · W at zero."""
+        return aligned_zeros((len(scores), self.width), scores.dtype)
+
+    def forward(self, shared: Array, scores: Array) -> None:
+        """scores += shared · Mᵀ."""
+        sites, labels = len(scores), self.matrix.height
+        result = aligned_zeros((labels, round_up(sites)), scores.dtype)
+        kernels.score_rows(*self.matrix, _transposed(shared), result)
+        scores[:, :labels] += result[:, :sites].T
+
+    def backward(self, amounts: Array) -> Array:
+        """amounts · M."""
+        sites, labels = len(amounts), self.matrix.height
+        result = aligned_zeros((self.width, round_up(sites)), amounts.dtype)
+        kernels.expect_rows(*self.matrix, result, _transposed(amounts[:, :labels]))
+        return np.ascontiguousarray(result[:, :sites].T)
+
+
+def _transposed(table: Array) -> Array:
+    result = aligned_zeros((table.shape[1], round_up(len(table))), table.dtype)
+    result[:, : len(table)] = table.T
+    return result
+
+
+class ToCandidates(NamedTuple):
+    """M for a choice. X · W is `size` cells, and entry e adds cell `cells[e]` to a candidate."""
+
+    candidates: Array
+    cells: Array
+    values: Array
+    size: int
+
+    def with_values(self, values: Array) -> "ToCandidates":
+        """The same with other values."""
+        return self._replace(values=values)
+
+    def blank(self, scores: Array) -> Array:
+        """X · W at zero."""
+        return np.zeros(self.size, scores.dtype)
+
+    def forward(self, shared: Array, scores: Array) -> None:
+        """scores += shared · Mᵀ."""
+        kernels.add_cells(self.candidates, self.cells, self.values, shared, scores.reshape(-1))
+
+    def backward(self, amounts: Array) -> Array:
+        """amounts · M."""
+        result = self.blank(amounts)
+        kernels.add_cells(self.cells, self.candidates, self.values, amounts.reshape(-1), result)
+        return result
+
+
+@dataclass
+class FactoredBlock(Block):
+    """`inner` scores the features of the labels, and `onward` shares those scores out.
+
+    Its values are those of X, then those of M.
+    """
+
+    inner: Block
+    onward: ToLabels | ToCandidates
+
+    @classmethod
+    def of(cls, inner: Block, onward: ToLabels | ToCandidates) -> Self:
+        """The block that reads what `inner` reads."""
+        return cls(inner.target, inner.operand, inner, onward)
+
+    def score(self, weights: Array, scores: Array) -> None:
+        self.inner.score(weights, shared := self.onward.blank(scores))
+        self.onward.forward(shared, scores)
+
+    def expect(self, amounts: Array, counts: Array) -> None:
+        self.inner.expect(self.onward.backward(amounts), counts)
+
+    def values(self) -> Array:
+        return np.concatenate([self.inner.values(), self.onward.values])
+
+    def with_values(self, values: Array) -> Self:
+        inner, onward = np.split(values, [len(self.inner.values())])
+        return replace(
+            self, inner=self.inner.with_values(inner), onward=self.onward.with_values(onward)
+        )

@@ -1,0 +1,136 @@
+"""Corpus statistics under `at` and `*`.
+
+A factor's value comes from the counts of its own features, which are known only once all the data
+is read. So the entries of such a conjunction first hold serial numbers, which follow them through
+any renumbering, and `Factors` later turns those into values.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, plain
+from loglinear.engine.rows import ABSENT, ONES, SparseRows
+from loglinear.features.conjunctions import Conjunctions, outputs_of
+from loglinear.features.index import Index, Vocabulary
+from loglinear.features.outputs import Outputs, described
+from loglinear.features.sites import Sites, TemplateError
+from loglinear.features.template import FeatureTemplate
+
+
+def reweighed(template: FeatureTemplate, rows: SparseRows, counts: Array, total: float) -> Array:
+    """`template.reweigh`, checked. Empty if all values are 1."""
+    rows = rows._replace(values=rows.values.astype(float, copy=False))
+    try:
+        values = np.asarray(template.reweigh(rows, counts, total), float)
+    except Exception as error:
+        problem = described(error)
+        raise TemplateError(f"template {template.label!r} failed in reweigh: {problem}") from error
+    if values.shape not in ((0,), rows.ids.shape) or not np.isfinite(values.sum()):
+        raise TemplateError(
+            f"template {template.label!r}: reweigh must return a finite value for each entry"
+        )
+    return plain(values, float)
+
+
+class Counted(NamedTuple):
+    """A factor that reweighs. Its own features are counted in a `family`, after a `prefix`."""
+
+    template: FeatureTemplate
+    family: int
+    prefix: str
+
+
+class _Factor(NamedTuple):
+    """A row for each call of a template, with ABSENT for what the model does not know."""
+
+    family: int
+    calls: SparseRows
+    entries: Array  # the entry that each combination took, or −1 for a marker past the ends
+
+    def values(
+        self, template: FeatureTemplate, serials: Array, counts: Array, total: float
+    ) -> Array:
+        """This factor of some combinations. Only the calls that they use are reweighed."""
+        entries = self.entries[serials]
+        result, inside = np.ones(len(entries)), entries >= 0
+        calls = np.searchsorted(self.calls.indptr, entries[inside], "right") - 1
+        used, ranks = np.unique(calls, return_inverse=True)
+        rows = self.calls.take(used)
+        values, new = np.zeros(len(rows.ids)), reweighed(template, rows.known(), counts, total)
+        values[rows.ids != ABSENT] = new if len(new) else 1
+        result[inside] = values[rows.indptr[ranks] + entries[inside] - self.calls.indptr[calls]]
+        return result
+
+
+class Factors(NamedTuple):
+    """What the values of a conjunction are products of. `others` has the rest of each product."""
+
+    counted: list[_Factor]
+    others: Array
+
+    def renumbered(self, new_ids: Mapping[int, Array]) -> "Factors":
+        """With new ids for the attributes of some families."""
+        counted = [
+            factor._replace(
+                calls=factor.calls._replace(ids=new_ids[factor.family][factor.calls.ids])
+            )
+            if factor.family in new_ids
+            else factor
+            for factor in self.counted
+        ]
+        return Factors(counted, self.others)
+
+    def applied(
+        self,
+        rows: SparseRows,
+        factors: Sequence[Counted],
+        counts: Mapping[int, Array],
+        total: float,
+    ) -> SparseRows:
+        """Rows of serial numbers, with their values."""
+        serials = rows.values.astype(np.int64) - 1
+        values = self.others[serials] if len(self.others) else np.ones(len(serials))
+        for factor, (template, family, _) in zip(self.counted, factors, strict=True):
+            values *= factor.values(template, serials, counts[family], total)
+        return rows._replace(values=values).merged()
+
+
+def deferred_rows(
+    conjunction: Conjunctions,
+    factors: Sequence[Counted],
+    sites: Sites,
+    vocabulary: Vocabulary,
+    vocabularies: Mapping[int, Vocabulary],
+) -> tuple[SparseRows, Factors]:
+    """The rows of one term, with serial numbers from 1 as values, and what those stand for."""
+    leaves = conjunction.leaves
+    merged = {id(f.template): _merged(outputs_of(f.template, sites)) for f in factors}
+    atoms = conjunction.atoms(
+        [
+            merged[id(leaf)]._replace(values=ONES) if leaf.reweighs else outputs_of(leaf, sites)
+            for leaf in leaves
+        ]
+    )
+    located = conjunction.locate(sites, atoms, (0, len(sites)))
+    (indptr, keys, others), namer = conjunction.combine(atoms, located)
+    chosen = conjunction.pieces(located, np.arange(len(keys)))[:, 1::2]
+    numbers = conjunction.tables.factors[:, 0].tolist()
+    places = [place for place, leaf in enumerate(numbers) if leaves[leaf].reweighs]
+    counted = []
+    for place, (template, family, prefix) in zip(places, factors, strict=True):
+        outputs = merged[id(template)]
+        ids = vocabularies[family].ids_of(outputs.table(), prefix)[outputs.codes]
+        entries = np.maximum(chosen[:, place] - atoms.first_atoms[numbers[place]], -1)
+        counted.append(_Factor(family, SparseRows(outputs.indptr(), ids, outputs.values), entries))
+    rows = SparseRows(indptr, vocabulary.ids(keys, namer), np.arange(1.0, len(keys) + 1))
+    return rows.known(), Factors(counted, others)
+
+
+def _merged(outputs: Outputs) -> Outputs:
+    """With a name that one call gave twice written once, as `reweigh` expects."""
+    names, indptr, values = outputs.packed()
+    index = Index()
+    rows = SparseRows(indptr, index.ids_of(names), values).merged()
+    return Outputs(index.packed(), rows.sizes, rows.values, rows.ids)
