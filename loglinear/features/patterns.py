@@ -1,7 +1,8 @@
 """CRF++ template files."""
 
 import re
-from collections import Counter
+from collections import defaultdict
+from itertools import count
 from os import PathLike
 from pathlib import Path
 
@@ -23,11 +24,9 @@ class Patterns(CompoundTemplate, name="Patterns"):
     def __init__(self, text: str) -> None:
         self.text = text
         self._terms: list[Term] = []
-        met: Counter[str] = Counter()
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             try:
-                terms = self._line(line.strip(), met[line.strip()])
-                met[line.strip()] += 1
+                terms = self._line(line.strip())
                 self._terms += terms
                 Extent.of(terms)._replace(terms=len(self._terms)).checked()
             except ValueError as error:
@@ -45,12 +44,13 @@ class Patterns(CompoundTemplate, name="Patterns"):
             raise ValueError(f"{path}: {error}") from None
 
     def terms(self) -> list[Term]:
-        return self._terms
+        met: defaultdict[str, count[int]] = defaultdict(count)
+        return [term._replace(repeat=next(met[repr(term)])) for term in self._terms]
 
-    def _line(self, line: str, repeat: int) -> list[Term]:
+    def _line(self, line: str) -> list[Term]:
         if not line or line.startswith("#"):
             return []
-        term = parsed(line)._replace(repeat=repeat)
+        term = parsed(line)
         return [term] if term.factors or not term.edge else []
 
 

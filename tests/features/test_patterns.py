@@ -26,7 +26,7 @@ def names(patterns):
 
 def expected(lines):
     keys = {(expanded(line, t), t) for line in lines if line[0] == "U" for t in range(3)}
-    edges = [line for line in lines if line[0] == "B" and line != "B"]
+    edges = [line for line in lines if line[0] == "B" and "%" in line]
     return keys | {(expanded(line, t), t - 1, t) for line in edges for t in (1, 2)}
 
 
