@@ -11,16 +11,17 @@ from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
 from loglinear.inference.result import Result
 from loglinear.settings import Settings
+from loglinear.training.display import display
 from loglinear.training.objective import Objective
 from loglinear.training.solve import Progress
 
 
 def counted(portions: Iterable[Portion], verbose: bool) -> Iterator[Portion]:
     """The portions, with a count of examples on standard error."""
-    with _bar(verbose, "reading", " examples") as bar:
+    with display(verbose, "reading", "examples") as bar:
         for portion in portions:
             yield portion
-            bar.update(len(portion.numbers))
+            bar.advance(len(portion.numbers))
 
 
 @dataclass
@@ -49,15 +50,14 @@ class Monitor:
                 "write its labels as they are in y"
             )
         self.settings, self.validation, self.wrap = settings, validation, wrap
-        self.bar = _bar(settings.verbose, "training", " iterations")
+        self.bar = display(settings.verbose, "training", "iterations")
         self.latest: Progress | None = None
         self.best: tuple[float, Progress, Array] | None = None
 
     def show(self, progress: Progress) -> None:
         """Update the display."""
         gap = f", gap {progress.gap:.1e}" if math.isfinite(progress.gap) else ""
-        self.bar.set_postfix_str(f"objective {progress.objective:.7g}{gap}", refresh=False)
-        self.bar.update()
+        self.bar.advance(1, f"objective {progress.objective:.7g}{gap}")
 
     def __call__(self, progress: Progress) -> str | None:
         self.latest, loss, stop = progress, None, None
@@ -91,21 +91,3 @@ class Monitor:
         return w, replace(
             result, objective=best.objective, gap=best.gap, converged=converged, stop=stop
         )
-
-
-class _Silent:
-    def __enter__(self) -> "_Silent":
-        return self
-
-    def update(self, *args: Any, **options: Any) -> None:
-        pass
-
-    __exit__ = set_postfix_str = update
-
-
-def _bar(verbose: bool, title: str, unit: str) -> Any:
-    if not verbose:
-        return _Silent()
-    from tqdm.auto import tqdm
-
-    return tqdm(desc=title, unit=unit, bar_format="{desc}: {n:,}{unit} [{elapsed}{postfix}]")
