@@ -2,13 +2,11 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
+from loglinear import tagging
 from loglinear.escaping import printable
-
-# L and U are BILOU's names for E and S.
-_OPENS, _CLOSES, _INSIDE = frozenset("BSU"), frozenset("ELSU"), frozenset("BIESLU")
 
 
 class Score(NamedTuple):
@@ -74,39 +72,36 @@ def commonest_confusions(
 
 
 def are_chunk_tags(labels: Iterable[Hashable]) -> bool:
-    """Whether a tag set marks chunks: BIO, IOB1, BIOES or BILOU, with or without types."""
-    tags = set(labels)
-    inside = tags - {"O"}
-    if not all(isinstance(tag, str) and tag.partition("-")[0] in _INSIDE for tag in inside):
-        return False
-    # Bare letters such as {"S", "L"} are more likely classes than the ends of chunks.
-    return any("-" in str(tag) for tag in inside) or {"B", "I"} <= inside
+    """Whether a set of labels marks chunks, in any scheme, with or without types."""
+    return tagging.are_chunk_tags(labels)
 
 
-def chunks(tags: Sequence[str]) -> list[tuple[str, int, int]]:
-    """The (type, start, stop) of each chunk, by conlleval's rules: a stray I-X opens one."""
-    found: list[tuple[str, int, int]] = []
-    open_type = None
-    for t, tag in enumerate(tags):
-        prefix, _, kind = tag.partition("-")
-        if prefix not in _INSIDE:
-            open_type = None
-            continue
-        start = found.pop()[1] if kind == open_type and prefix not in _OPENS else t
-        found.append((kind, start, t + 1))
-        open_type = None if prefix in _CLOSES else kind
-    return found
+def chunks(tags: Sequence[str], scheme: str | None = None) -> list[tuple[str, int, int]]:
+    """The (type, start, stop) of each chunk, or of each that is well formed in a `scheme`."""
+    return [(kind, start, stop) for start, stop, kind in tagging.to_spans(tags, scheme)]
 
 
 def chunk_scores(
-    gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]
+    gold: Sequence[Sequence[str]],
+    predicted: Sequence[Sequence[str]],
+    *,
+    strict: bool = False,
+    scheme: str | None = None,
 ) -> dict[str, Score]:
-    """The score of each chunk type over sequences of tags; `overall` gives conlleval's total."""
+    """The score of each chunk type over sequences of tags; `overall` gives conlleval's total.
+
+    With `strict`, only well-formed chunks count, as in seqeval's strict mode. Naming the `scheme`
+    implies that; otherwise it is the one that fits the gold best.
+    """
     _check_lengths(gold, predicted, "sequences")
+    if any(isinstance(tags, str) and "-" in tags for tags in (*gold, *predicted)):
+        raise ValueError("chunks are scored over a list of sequences, each a list of tags")
+    if strict and scheme is None:
+        scheme = tagging.scheme_of(gold, set().union(*predicted))
     correct, guessed, support = Counter[str](), Counter[str](), Counter[str]()
     for i, (gold_tags, predicted_tags) in enumerate(zip(gold, predicted, strict=True)):
         _check_lengths(gold_tags, predicted_tags, f"tags in sequence {i}")
-        truths, guesses = set(chunks(gold_tags)), set(chunks(predicted_tags))
+        truths, guesses = set(chunks(gold_tags, scheme)), set(chunks(predicted_tags, scheme))
         correct.update(kind for kind, _, _ in truths & guesses)
         guessed.update(kind for kind, _, _ in guesses)
         support.update(kind for kind, _, _ in truths)
@@ -127,7 +122,7 @@ def confusion_table(mistakes: Iterable[tuple[Any, Any, int]]) -> str:
     return table([("gold", "predicted", "count"), *mistakes], left=2)
 
 
-def _check_lengths(gold: Sequence[Any], predicted: Sequence[Any], what: str) -> None:
+def _check_lengths(gold: Sized, predicted: Sized, what: str) -> None:
     if len(gold) != len(predicted):
         raise ValueError(f"there are {len(gold)} gold and {len(predicted)} predicted {what}")
 
