@@ -152,6 +152,8 @@ def _evaluate(command: ArgumentParser) -> None:
     _applying(command)
     add = command.add_argument
     add("--json", action="store_true", help="write the scores as JSON")
+    add("--strict", action="store_true", help="count only the chunks that are well formed")
+    add("--scheme", metavar="NAME", help="as --strict, in IOB1, IOB2, IOE1, IOE2, BIOES, ...")
     add("--summary", action="store_true", help="add standard errors; DATA is the training data")
     add("--counts", action="store_true", help="add observed against expected feature counts")
     add("--plot", metavar="FILE", help="draw the confusions")
@@ -182,9 +184,10 @@ def _applying(command: ArgumentParser) -> None:
 def _reading(command: ArgumentParser) -> Any:
     group = command.add_argument_group("reading")
     add = group.add_argument
-    add("--format", help="csv, tsv, jsonl, svmlight, conll, conllu, crfsuite or fasttext")
+    add("--format", help="csv, tsv, jsonl, svmlight, conll, conllu, crfsuite, fasttext or lines")
     add("--encoding", default="utf-8", help="of the data, if it is not UTF-8")
-    add("--label", metavar="COLUMN", help="the column of labels")
+    add("--label", metavar="COLUMN", help="the column of labels; for CoNLL-U, one or more")
+    add("--index-base", type=int, choices=(0, 1), help="the svmlight index of the first column")
     for role, meaning in {
         "text": "columns of text",
         "numbers": "columns of numbers",

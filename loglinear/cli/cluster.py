@@ -50,8 +50,9 @@ def bags(
 ) -> tuple[Any, Any, dict[str, Any]]:
     """X, y and keyword arguments for `fit`."""
     read = _files(sources).map_partitions(_read, schema, labels)
-    X, y, candidates = (read.map_partitions(itemgetter(field)) for field in range(3))
-    return X, y, {"candidates": candidates} if schema.kind == "candidates" else {}
+    keywords = feed.extra_fields(schema)
+    X, y, *rest = (read.map_partitions(itemgetter(field)) for field in range(2 + len(keywords)))
+    return X, y, dict(zip(keywords, rest, strict=True))
 
 
 def _files(sources: Sequence[Source]) -> Any:
@@ -67,4 +68,4 @@ def _width(source: Source, schema: Schema) -> int:
 
 def _read(sources: Sequence[Source], schema: Schema, labels: Sequence[Any]) -> tuple[Any, ...]:
     X, y, extras = feed.streams(feed.pieces(sources, schema, labels), schema)
-    return X, y, extras.get("candidates")
+    return X, y, *extras.values()

@@ -2,7 +2,7 @@
 
 import json
 from argparse import Namespace
-from typing import Any
+from collections.abc import Iterable
 
 import loglinear
 from loglinear import metrics
@@ -17,11 +17,12 @@ def run(args: Namespace) -> None:
     configure(model := loglinear.load(args.model), args)
     sources, schema = schemas.data_for(model, args)
     figures.check(args.plot, paths.inputs(args, sources))
-    data: Any = feed.some_pieces(sources, schema, model.classes_.tolist())
+    data: Iterable[feed.Piece] = feed.some_pieces(sources, schema, model.classes_.tolist())
     if args.summary or args.counts:
         data = list(data)
     found = scoring.compare(model, data, schema)
-    console.write(_json(found) if args.json else _tables(found))
+    chunks = scoring.chunk_scores(found, args.strict, args.scheme)
+    console.write(_json(found, chunks) if args.json else _tables(found, chunks))
     if args.counts:
         from loglinear.reports import counts_table
 
@@ -33,8 +34,7 @@ def run(args: Namespace) -> None:
     figures.draw(args.plot, "confusions", found.gold, found.predicted)
 
 
-def _tables(found: scoring.Comparison) -> str:
-    chunks = scoring.chunk_scores(found)
+def _tables(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
     tables = [] if chunks is None else [metrics.score_table(chunks, "chunk")]
     tables.append(metrics.score_table(metrics.class_scores(found.gold, found.predicted)))
     if mistakes := metrics.commonest_confusions(found.gold, found.predicted):
@@ -42,11 +42,10 @@ def _tables(found: scoring.Comparison) -> str:
     return scoring.headline(scoring.totals(found, chunks)) + "".join(f"\n{t}\n" for t in tables)
 
 
-def _json(found: scoring.Comparison) -> str:
-    def rows(scores: dict[str, metrics.Score]) -> dict[str, Any]:
+def _json(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
+    def rows(scores: dict[str, metrics.Score]) -> dict[str, dict[str, float]]:
         return {name: scoring.rates(s) | {"support": s.support} for name, s in scores.items()}
 
-    chunks = scoring.chunk_scores(found)
     report = scoring.totals(found, chunks)
     if chunks is not None:
         report["chunks"] = rows(chunks)

@@ -13,6 +13,7 @@ import numpy as np
 from loglinear import Parts
 from loglinear.features.sites import Frame
 from loglinear.io import Batch, Original, Rows, Schema, Source, batches
+from loglinear.io.labels import visible
 
 _JOINED = 8  # blocks of a file in one piece, so that more tokens share the work of a template
 
@@ -23,6 +24,7 @@ class Piece(NamedTuple):
     x: Any
     y: list[Any]
     candidates: list[Any] | None = None
+    weights: Sequence[float] = ()
     originals: Sequence[Original] = ()
 
     @property
@@ -32,10 +34,11 @@ class Piece(NamedTuple):
 
 
 def pieces(
-    sources: Iterable[Source], schema: Schema, labels: Iterable[Any] = (), labelled: bool = True
+    sources: Iterable[Source], schema: Schema, labels: Sequence[Any] = (), labelled: bool = True
 ) -> Iterator[Piece]:
     """The examples in order. A gold label that spells one of a model's `labels` becomes it."""
     spelt = {text: label for label in labels for text in _spellings(label)}
+    spelt |= {label: label for label in labels if isinstance(label, str)}
     renamed = {text: label for text, label in spelt.items() if text != label}
     for source in sources:
         stream = batches(source, schema, labelled=labelled, labels=spelt)
@@ -49,7 +52,7 @@ def pieces(
 
 
 def some_pieces(
-    sources: Sequence[Source], schema: Schema, labels: Iterable[Any] = ()
+    sources: Sequence[Source], schema: Schema, labels: Sequence[Any] = ()
 ) -> Iterator[Piece]:
     """The labelled examples, of which there must be one at least."""
     piece = None
@@ -60,22 +63,29 @@ def some_pieces(
         raise sources[0].error(None, f"there are no examples in it{others}")
 
 
+def extra_fields(schema: Schema) -> dict[str, str]:
+    """The keyword arguments of `fit` that such data fills, and the field of a piece for each."""
+    kinds = {"candidates": {"candidates": "candidates"}, "features": {"sample_weight": "weights"}}
+    return kinds.get(schema.kind, {})
+
+
 def streams(data: Iterable[Piece], schema: Schema) -> tuple[Any, Iterator[Any], dict[str, Any]]:
     """X, y and keyword arguments that draw on the pieces as they are asked for more."""
     # itertools.tee would keep dozens of spent pieces alive.
-    data, queues = iter(data), [deque[Any]() for _ in range(2 + (schema.kind == "candidates"))]
+    keywords = extra_fields(schema)
+    data, queues = iter(data), {name: deque[Any]() for name in ("x", "y", *keywords.values())}
 
     def field(queue: deque[Any]) -> Iterator[Any]:
         while True:
             if not queue:
                 if (piece := next(data, None)) is None:
                     return
-                for waiting, value in zip(queues, piece, strict=False):
-                    waiting.append(value)
+                for name, waiting in queues.items():
+                    waiting.append(getattr(piece, name))
             yield queue.popleft()
 
-    x, y, *rest = map(field, queues)
-    extras = {"candidates": chain.from_iterable(rest[0])} if rest else {}
+    x, y, *rest = map(field, queues.values())
+    extras = dict(zip(keywords, map(chain.from_iterable, rest), strict=True))
     return Parts(x), chain.from_iterable(y), extras
 
 
@@ -134,7 +144,8 @@ def _piece(some: list[Batch], schema: Schema) -> Piece:
         blank = dict.fromkeys(schema.numbers, 0.0)
         x = [[blank | row for row in rows] for rows in x]
         return Piece(x, [None if i is None else rows[i] for rows, i in zip(x, y, strict=True)], x)
-    return Piece(x, y, None, [original for batch in some for original in batch.originals])
+    weights = [weight for batch in some for weight in batch.weights]
+    return Piece(x, y, None, weights, [original for batch in some for original in batch.originals])
 
 
 def _column(tables: list[Rows], name: str) -> Any:
@@ -146,9 +157,9 @@ def _column(tables: list[Rows], name: str) -> Any:
 
 def _spellings(label: Any) -> set[str]:
     """How a file may write a label of a model that was fitted in Python."""
-    if isinstance(label, int | float):
+    if isinstance(label, int | float) and float(label).is_integer():
         return {str(label), str(label).lower(), str(int(label)), str(float(label))}
-    return {str(label)}
+    return {str(label), visible(str(label))}
 
 
 def _renamed(y: list[Any], names: dict[str, Any]) -> list[Any]:

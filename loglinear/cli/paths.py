@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from loglinear.cli import plugins
@@ -33,8 +33,13 @@ def inputs(args: Namespace, data: Iterable[Source] = ()) -> list[str]:
     return [path for path in (*named, *code, *(source.path for source in data)) if path]
 
 
-def check_output(flag: str, path: str, taken: Iterable[str]) -> None:
-    """Refuse a path that cannot be written or that would replace one of `taken`, by any link."""
+def check_output(
+    flag: str, path: str, taken: Iterable[str], kind: str, is_of_kind: Callable[[Path], bool]
+) -> None:
+    """Refuse a path that cannot be written, or whose file would be lost.
+
+    Only an empty file or one of the same `kind` is replaced, and none of `taken`, by any link.
+    """
     target = Path(path).resolve()
     if path == "-" or path.endswith(os.sep) or (target.exists() and not target.is_file()):
         raise ValueError(f"{flag} {path} is not a regular file; give a file's name")
@@ -45,6 +50,11 @@ def check_output(flag: str, path: str, taken: Iterable[str]) -> None:
             raise ValueError(f"{flag} {path} would {verb} {what}; choose another name")
     if target.exists() and not os.access(target, os.W_OK):
         raise ValueError(f"{flag} {path} cannot be written: it is read-only")
+    if target.exists() and target.stat().st_size and not is_of_kind(target):
+        raise ValueError(
+            f"{flag} {path} would overwrite a file that is not {kind}; "
+            "choose another name, or delete the file first"
+        )
     try:
         tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:

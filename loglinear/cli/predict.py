@@ -2,17 +2,28 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from textwrap import indent
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from textwrap import dedent, indent
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 import loglinear
+from loglinear import CRF, MaxEnt
 from loglinear.cli import console, feed, schemas
 from loglinear.cli.arguments import configure
 from loglinear.escaping import printable
-from loglinear.io import Schema
+from loglinear.io import Original, Schema, conllu
+
+
+class _Tagging(NamedTuple):
+    """A sequence's best labellings, their probabilities, and those of the first one's labels."""
+
+    labellings: list[Sequence[str]]
+    chances: str
+    marginals: Sequence[str] = ()
 
 
 def run(args: Namespace) -> None:
@@ -22,16 +33,20 @@ def run(args: Namespace) -> None:
     labels = model.classes_.tolist()
     # Escaped even in a pipe, so that no label can break its line or column.
     shown = {label: printable(str(label)) for label in labels}
-    for number, piece in enumerate(feed.pieces(sources, schema, labels, labelled=False)):
-        if schema.is_sequence:
-            if not number and sources[0].format == "conll":
+    for source in sources:
+        for number, piece in enumerate(feed.pieces([source], schema, labels, labelled=False)):
+            if not number and source.format == "conll":
                 _warn_of_strange_gold(piece, shown.values())
-            answers = _tagged(model, piece, shown, args)
-        else:
-            answers = _classified(model, piece, schema, shown, args)
-        if args.explain:
-            answers = map(str.__add__, answers, _explanations(model, piece, schema))
-        console.write("".join(answers))
+            explained = _explanations(model, piece, schema) if args.explain else [""] * len(piece.y)
+            if not schema.is_sequence:
+                answers = _classified(model, piece, schema, shown, args)
+                texts = map(str.__add__, answers, explained)
+            else:
+                write: Callable[[Original, _Tagging, str], str] = _beside
+                if source.format == "conllu":
+                    write = partial(_in_place, conllu.label_columns(source, schema))
+                texts = map(write, piece.originals, _tagged(model, piece, shown, args), explained)
+            console.write("".join(texts))
 
 
 def _warn_of_strange_gold(piece: feed.Piece, labels: Iterable[str]) -> None:
@@ -45,7 +60,7 @@ def _warn_of_strange_gold(piece: feed.Piece, labels: Iterable[str]) -> None:
 
 
 def _classified(
-    model: Any, piece: feed.Piece, schema: Schema, shown: dict[Any, str], args: Namespace
+    model: MaxEnt, piece: feed.Piece, schema: Schema, shown: dict[Hashable, str], args: Namespace
 ) -> Iterable[str]:
     n, names = args.top or int(args.proba), feed.answers(model, piece, schema)
     if names is None and not n:
@@ -61,7 +76,7 @@ def _classified(
     ]
 
 
-def _ranked(logs: Any, names: list[str], n: int) -> list[str]:
+def _ranked(logs: NDArray[np.float64], names: list[str], n: int) -> list[str]:
     """For each row of log-probabilities, a line of the n best names with their probabilities."""
     best = logs.argmax(axis=1)[:, None] if n == 1 else np.argsort(-logs, stable=True)[:, :n]
     cells = np.empty((*best.shape, 2), object)
@@ -71,29 +86,42 @@ def _ranked(logs: Any, names: list[str], n: int) -> list[str]:
     return [line % tuple(row) for row in cells.reshape(len(best), -1).tolist()]
 
 
-def _tagged(model: Any, piece: feed.Piece, shown: dict[Any, str], args: Namespace) -> Iterable[str]:
+def _tagged(
+    model: CRF, piece: feed.Piece, shown: dict[Hashable, str], args: Namespace
+) -> Iterator[_Tagging]:
     if args.top:
-        for original, best in zip(
-            piece.originals, model.predict_nbest(piece.x, args.top), strict=True
-        ):
-            columns = zip(*(map(shown.__getitem__, tags) for tags, _ in best), strict=True)
+        for best in model.predict_nbest(piece.x, args.top):
             chances = " ".join(f"{chance:.6g}" for _, chance in best)
-            cells = list(map(original.separator.join, columns))
-            yield f"# probabilities = {chances}\n{original.tagged(cells)}"
+            yield _Tagging([[shown[tag] for tag in tags] for tags, _ in best], chances)
         return
     numbers = {label: number for number, label in enumerate(shown)}
     marginals = model.predict_marginals(piece.x) if args.proba else [None] * len(piece.y)
-    for original, tags, table in zip(
-        piece.originals, model.predict(piece.x), marginals, strict=True
-    ):
-        cells = list(map(shown.__getitem__, tags))
-        if table is not None:
-            chances = table[range(len(tags)), [numbers[tag] for tag in tags]].tolist()
-            cells = [f"{c}{original.separator}{p:.6g}" for c, p in zip(cells, chances, strict=True)]
-        yield original.tagged(cells)
+    for tags, table in zip(model.predict(piece.x), marginals, strict=True):
+        own = () if table is None else table[range(len(tags)), [numbers[tag] for tag in tags]]
+        yield _Tagging([[shown[tag] for tag in tags]], "", [f"{chance:.6g}" for chance in own])
 
 
-def _explanations(model: Any, piece: feed.Piece, schema: Schema) -> Iterator[str]:
+def _beside(original: Original, tagging: _Tagging, explanation: str) -> str:
+    """The input's lines with more columns."""
+    columns = [*tagging.labellings, tagging.marginals] if tagging.marginals else tagging.labellings
+    heading = f"# probabilities = {tagging.chances}\n" if tagging.chances else ""
+    cells = list(map(original.separator.join, zip(*columns, strict=True)))
+    return heading + original.tagged(cells) + explanation
+
+
+def _in_place(
+    columns: tuple[str, ...], original: Original, tagging: _Tagging, explanation: str
+) -> str:
+    """CoNLL-U has ten columns, so all but the best labels go into MISC and comments."""
+    best, *others = tagging.labellings
+    comments = [f"probabilities = {tagging.chances}"] if tagging.chances else []
+    comments += [f"labels_{rank} = {' '.join(tags)}" for rank, tags in enumerate(others, 2)]
+    comments += filter(None, dedent(explanation).splitlines())
+    notes = [f"Probability={chance}" for chance in tagging.marginals]
+    return conllu.filled(original, columns, best, notes, comments)
+
+
+def _explanations(model: CRF | MaxEnt, piece: feed.Piece, schema: Schema) -> Iterator[str]:
     for i in range(len(piece.y)):
         x = piece.x[i]
         extras = {name: values[i] for name, values in piece.extras.items()}

@@ -1,6 +1,5 @@
 """Decide how to read data for a model: by its stored schema, or else by its templates."""
 
-import re
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -9,9 +8,11 @@ from loglinear.cli import paths
 from loglinear.features import FeatureTemplate, Fields
 from loglinear.features.fields import Given
 from loglinear.io import Schema, Source, infer_schema
-from loglinear.io.names import TEXT_NAMES, Header
-from loglinear.io.sequences import conll_width
+from loglinear.io.conll import conll_width
+from loglinear.io.names import Header
+from loglinear.io.svmlight import index_base
 from loglinear.io.tables import open_table
+from loglinear.io.texts import holds_lines
 
 _ROLES = ("label", "text", "numbers", "categories", "ignore", "group", "candidate")
 
@@ -19,7 +20,8 @@ _ROLES = ("label", "text", "numbers", "categories", "ignore", "group", "candidat
 def inferred(source: Source, args: Namespace, labelled: bool = True) -> Schema:
     """The schema that a file and the flags imply."""
     roles = {role: getattr(args, role) for role in _ROLES}
-    return infer_schema(source, labelled=labelled, **roles)
+    schema = infer_schema(source, labelled=labelled, **roles)
+    return _with_base(replace(schema, index_base=args.index_base or 0), [source], args.index_base)
 
 
 def notes(schema: Schema, model: Any) -> dict[str, Any]:
@@ -58,24 +60,28 @@ def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[S
         schema = _of_classifier(model, sources[0], args, labelled)
     if schema.kind == "text" and not labelled:
         for source in sources:
-            if source.assumed and _is_plain_text(source, schema):
-                source.format = "tsv"
+            if holds_lines(source, schema):
+                source.format = "lines"
     if isinstance(model, MaxEnt):
         chooses = model._model.space.encoder.candidates
         if chooses and schema.kind != "candidates" and model.candidates is None:
             raise ValueError("the model chooses among candidates; pass --candidates or --group")
-    return sources, schema
+    return sources, _with_base(schema, sources, args.index_base)
 
 
-def _is_plain_text(source: Source, schema: Schema) -> bool:
-    """Whether a file that was only assumed to be in the training format starts otherwise."""
-    line = next((lines[0][1].strip() for lines in source.preview().lines()), "")
-    if source.format == "jsonl":
-        return not line.startswith(("{", "["))
-    # Prose has a space after its commas; a header that does is known by its column of text.
-    cells = Header(cell.strip(' "') for cell in re.split("[,;]", line))
-    prose = not (re.search(r"[,;]\S|\t", line) or cells.find(*schema.text, *TEXT_NAMES))
-    return source.format == "csv" and prose
+def _with_base(schema: Schema, sources: list[Source], given: int | None) -> Schema:
+    """A model that was fitted on a matrix in Python does not know how files number its columns."""
+    files = [source for source in sources if source.format == "svmlight"]
+    if given is not None and not files:
+        raise ValueError("--index-base applies only to the svmlight format")
+    if schema.index_base is None and files and schema.width:
+        found = index_base(files, schema.width) if given is None else given
+        return replace(schema, index_base=found)
+    if given not in (None, schema.index_base):
+        raise ValueError(
+            f"the model was trained with --index-base {schema.index_base}; leave it out"
+        )
+    return schema
 
 
 def _overridden(schema: Schema, args: Namespace) -> Schema:
@@ -128,7 +134,7 @@ def _of_classifier(model: Any, source: Source, args: Namespace, labelled: bool) 
     if not leaves:
         if (names := getattr(model, "feature_names_in_", None)) is not None:
             return Schema("fields", numbers=tuple(names), **known)
-        return Schema("matrix", width=model.n_features_in_, **known)
+        return Schema("matrix", width=model.n_features_in_, index_base=None, **known)
     records = [leaf for leaf in leaves if isinstance(leaf, Fields | Given)]
     texts: dict[Any, Any] = dict.fromkeys(
         getattr(leaf, "field", None) for leaf in leaves if leaf not in records

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from loglinear import metrics
+from loglinear import CRF, MaxEnt, metrics
 from loglinear.cli import feed
 from loglinear.io import Schema
+
+Tags = list[list[str]]
 
 
 @dataclass
@@ -22,25 +24,25 @@ class Comparison:
 
     gold: list[str] = field(default_factory=list)
     predicted: list[str] = field(default_factory=list)
-    sequences: tuple[list[Any], list[Any]] | None = None
+    sequences: tuple[Tags, Tags] | None = None
     loss: float = 0.0
     scored: int = 0
     unseen: int = 0
 
 
-def compare(model: Any, data: Iterable[feed.Piece], schema: Schema) -> Comparison:
+def compare(model: CRF | MaxEnt, data: Iterable[feed.Piece], schema: Schema) -> Comparison:
     """Run the model over labelled data."""
     found = Comparison(sequences=([], []) if schema.is_sequence else None)
     for piece in data:
-        if found.sequences:
-            _add_sequences(found, model, piece, *found.sequences)
-        else:
+        if isinstance(model, MaxEnt):
             _add_examples(found, model, piece, schema)
+        elif found.sequences:
+            _add_sequences(found, model, piece, *found.sequences)
     return found
 
 
 def _add_sequences(
-    found: Comparison, model: Any, piece: feed.Piece, gold: list[Any], predicted: list[Any]
+    found: Comparison, model: CRF, piece: feed.Piece, gold: Tags, predicted: Tags
 ) -> None:
     known = set(model.classes_.tolist())
     for sequences, flat, new in (
@@ -57,7 +59,7 @@ def _add_sequences(
     found.unseen += sum(tag not in known for tags in piece.y for tag in tags)
 
 
-def _add_examples(found: Comparison, model: Any, piece: feed.Piece, schema: Schema) -> None:
+def _add_examples(found: Comparison, model: MaxEnt, piece: feed.Piece, schema: Schema) -> None:
     logs = model.predict_log_proba(piece.x, **piece.extras)
     if (names := feed.answers(model, piece, schema)) is None:
         classes = list(map(str, model.classes_.tolist()))
@@ -85,8 +87,14 @@ def _chosen_rows(piece: feed.Piece, names: list[list[str]]) -> list[str]:
     ]
 
 
-def chunk_scores(found: Comparison) -> dict[str, metrics.Score] | None:
-    """The score of each type of chunk, if the labels are chunk tags."""
+def chunk_scores(
+    found: Comparison, strict: bool = False, scheme: str | None = None
+) -> dict[str, metrics.Score] | None:
+    """The score of each type of chunk, if the labels are chunk tags or are said to be."""
+    if strict or scheme:
+        if not found.sequences:
+            raise ValueError("--strict and --scheme score chunks, so they need a tagger")
+        return metrics.chunk_scores(*found.sequences, strict=True, scheme=scheme)
     if found.sequences and metrics.are_chunk_tags([*found.gold, *found.predicted]):
         return metrics.chunk_scores(*found.sequences)
     return None

@@ -6,12 +6,14 @@ import warnings
 from argparse import Namespace
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import loglinear
 from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
 from loglinear.cli.arguments import configure
 from loglinear.io import Schema, Source, batches
+from loglinear.storage import container, crfsuite
 
 
 def run(args: Namespace) -> None:
@@ -22,7 +24,7 @@ def run(args: Namespace) -> None:
     model, sources, schema = _open(args)
     test, validation = (paths.sources(p, args, schema.format) for p in (args.test, args.validation))
     taken = paths.inputs(args, sources + test + validation)
-    paths.check_output("-o", args.output, taken)
+    paths.check_output("-o", args.output, taken, "a model", _is_model)
     figures.check(args.plot, [*taken, args.output])
     for source in test + validation:
         if next(batches(source.preview(), schema), None) is None:
@@ -37,6 +39,11 @@ def run(args: Namespace) -> None:
         found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
         console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
     figures.draw(args.plot, "convergence", model)
+
+
+def _is_model(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(container.MAGIC)).startswith((container.MAGIC, crfsuite.MAGIC))
 
 
 def _open(args: Namespace) -> tuple[Any, list[Source], Schema]:
@@ -71,6 +78,7 @@ def _fit(
 
     def fit(X: Any, y: Any, extras: dict[str, Any], schema: Schema) -> Schema:
         held = feed.streams(feed.pieces(validation, schema, labels), schema)
+        held[2].pop("sample_weight", None)  # validation counts each sequence once
         stop_on = (*held[:2], *held[2].values()) if validation else None
         try:
             model.fit(X, y, validation=stop_on, **extras)

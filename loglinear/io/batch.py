@@ -48,9 +48,10 @@ class Batch(NamedTuple):
     """Examples in file order. An item of `y` is None where the file has no gold.
 
     `x` is a list, except `Rows` for a schema of fields and a CSR matrix for one of a matrix.
-    `originals` has an item for each example of a sequence format.
+    `originals` and `weights` have an item for each example of a sequence format.
     """
 
     x: Any
     y: list[Any]
     originals: Sequence[Original] = ()
+    weights: Sequence[float] = ()

@@ -8,13 +8,14 @@ from itertools import pairwise
 
 from loglinear.columns import is_free_text
 from loglinear.io import cells
+from loglinear.io.conll import conll_schema
+from loglinear.io.conllu import conllu_schema
 from loglinear.io.delimited import Delimited
 from loglinear.io.errors import listed, quoted
 from loglinear.io.jsonl import JsonLines
 from loglinear.io.names import LABEL_NAMES, TEXT_NAMES, Header, folded
 from loglinear.io.reading import batches
 from loglinear.io.schema import Schema
-from loglinear.io.sequences import conll_schema, conllu_schema
 from loglinear.io.source import Source
 from loglinear.io.tables import Table, column, lacks_header, open_table
 

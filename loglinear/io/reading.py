@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from loglinear.io.batch import Batch
+from loglinear.io.conll import read_conll
+from loglinear.io.conllu import read_conllu
+from loglinear.io.crfsuite import read_crfsuite
 from loglinear.io.schema import READABLE, Schema
-from loglinear.io.sequences import read_conll, read_conllu, read_crfsuite
 from loglinear.io.source import Source
 from loglinear.io.svmlight import read_svmlight
 from loglinear.io.tables import read_table
-from loglinear.io.texts import read_fasttext, read_folder
+from loglinear.io.texts import read_fasttext, read_folder, read_lines
 
 
 def batches(
@@ -28,15 +30,17 @@ def batches(
         )
     match source.format:
         case "svmlight":
-            return read_svmlight(source, schema, labelled)
+            return read_svmlight(source, schema, labelled, labels)
         case "conll":
-            return read_conll(source, schema, labelled)
+            return read_conll(source, schema, labelled, labels)
         case "conllu":
             return read_conllu(source, schema, labelled)
         case "crfsuite":
             return read_crfsuite(source, labelled, labels)
         case "fasttext":
-            return read_fasttext(source, labelled)
+            return read_fasttext(source, labelled, labels)
+        case "lines":
+            return read_lines(source, labelled)
         case "folder":
             return read_folder(source, labelled)
         case _:

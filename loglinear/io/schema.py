@@ -8,7 +8,7 @@ from loglinear.io.errors import listed
 
 _TABLES = ("csv", "tsv", "jsonl")
 READABLE = {
-    "text": (*_TABLES, "fasttext", "folder"),
+    "text": (*_TABLES, "fasttext", "lines", "folder"),
     "fields": _TABLES,
     "candidates": _TABLES,
     "matrix": ("svmlight", *_TABLES),
@@ -34,6 +34,7 @@ class Schema:
 
     With `sparse`, a JSON object may leave out fields, and svmlight indices past `width` are
     dropped as unseen features; without it both are errors. `format` is the training file's.
+    `index_base` is the svmlight index of the first column, or None if that is not known.
     """
 
     kind: str
@@ -47,6 +48,7 @@ class Schema:
     width: int | None = None
     sparse: bool = False
     format: str | None = None
+    index_base: int | None = 0
 
     def __post_init__(self) -> None:
         if self.kind not in READABLE:
@@ -59,6 +61,8 @@ class Schema:
         for name in (self.label, self.group, self.candidate, self.format):
             if not isinstance(name, str | None):
                 raise ValueError(f"a name in a schema is a string, not {name!r}")
+        if self.index_base not in (0, 1, None):
+            raise ValueError(f"a schema's index_base is 0 or 1, not {self.index_base!r}")
         needs_width = self.kind == "columns" or self.width is not None
         if needs_width and not (isinstance(self.width, int) and self.width > 0):
             raise ValueError(f"a schema's width is a positive integer, not {self.width!r}")

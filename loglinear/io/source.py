@@ -5,6 +5,7 @@ import copy
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -15,7 +16,11 @@ import numpy as np
 
 from loglinear.io.errors import DataError
 
-FORMATS = ("csv", "tsv", "jsonl", "svmlight", "conll", "conllu", "crfsuite", "fasttext", "folder")
+FORMATS = (
+    *("csv", "tsv", "jsonl", "svmlight"),
+    *("conll", "conllu", "crfsuite"),
+    *("fasttext", "lines", "folder"),
+)
 MAX_LINE = 64 * 2**20  # characters in a line, or in a row that spans lines
 BLOCK = 2**18  # bytes read at a time
 
@@ -27,6 +32,8 @@ _EXTENSIONS = {f".{name}": name for name in FORMATS if name != "folder"} | {
     ".libsvm": "svmlight",
     ".ft": "fasttext",
 }
+# Files joined end to end keep their byte-order marks. One that is a whole column is a token.
+_INNER_MARK = re.compile(r"^\ufeff+(?![ \t\ufeff])", re.MULTILINE)
 
 Block = tuple[int, str]  # the number of its first line, and lines that each end with "\n"
 
@@ -140,11 +147,15 @@ class Source:
             if len(rest) + (text.index("\n") if end else len(text)) > MAX_LINE:
                 raise self.error(line, f"the line is over the limit of {MAX_LINE:,} characters")
             if end:
-                yield line, rest + text[:end]
+                yield line, _unmarked(rest + text[:end])
                 line, rest = line + _line_breaks(text), ""
             rest += text[end:]
         if rest:
-            yield line, rest + "\n"
+            yield line, _unmarked(rest + "\n")
+
+
+def _unmarked(text: str) -> str:
+    return _INNER_MARK.sub("", text) if "\ufeff" in text else text
 
 
 def _line_breaks(text: str) -> int:

@@ -21,7 +21,7 @@ from loglinear.engine.arrays import Array
 from loglinear.storage.migration import migrate
 
 VERSION = 2
-_MAGIC = b"loglinear\n"
+MAGIC = b"loglinear\n"
 _START = struct.Struct("<10sHIQ")
 _DTYPES = {np.dtype(code).newbyteorder("<").str for code in "?bBhHiIqQefd"}
 
@@ -45,7 +45,7 @@ def write(
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    write_atomically(path, [_MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
+    write_atomically(path, [MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
 
 
 def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> None:
@@ -72,7 +72,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
     """The header and the arrays, in today's format. The arrays are views of the file's bytes."""
     with open(path, "rb") as file:
         start = file.read(_START.size)
-        if not start or not _MAGIC.startswith(start[: len(_MAGIC)]):
+        if not start or not MAGIC.startswith(start[: len(MAGIC)]):
             raise ModelFileError(f"{path} is not a loglinear model")
         _, version, checksum, length = _START.unpack(start.ljust(_START.size, b"\0"))
         if version > VERSION:

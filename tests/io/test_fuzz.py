@@ -83,6 +83,7 @@ def test_the_two_splitters_agree(write, monkeypatch, separator):
             assert outcome(source) == fast
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as a label")  # random labels are rare ones
 def test_random_conll_comes_back(read, monkeypatch):
     rng = random.Random(0)
     words = ["a", "#", '"', "NA", "1\xa0000", "é", "-", "\\"]
