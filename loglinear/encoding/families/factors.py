@@ -32,3 +32,4 @@ class JointFactors(Factors, Joint):
     """The same for a joint template."""
 
     name = "joint_factor"
+    rankings = Factors.rankings

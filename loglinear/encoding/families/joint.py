@@ -1,6 +1,6 @@
 """Features of the input and the label together, with one weight each."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Joint(Family):
     arity = 0
     reads_labels = True
     by_label = False
-    rankings = (("Joint weights", 0),)
+    rankings: ClassVar[tuple[tuple[str, int], ...]] = (("Joint weights", 0),)
 
     def takes(self, term: Term) -> bool:
         return term.has("joint")
