@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +23,7 @@ def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) 
 
     whole = {name: v for name, v in arguments.items() if v is None or callable(v)}
     split = {name: v for name, v in arguments.items() if name not in whole}
-    graph: dict[Any, Any] = {}
+    graph: dict[Hashable, object] = {}
     keys, fields = {}, {}
     for name, collection in split.items():
         if not (isinstance(collection, Bag) or hasattr(collection, "divisions")):
@@ -40,12 +40,25 @@ def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) 
             "as with pairs.pluck(0) and pairs.pluck(1)"
         )
     sources = list(dict.fromkeys(keys.values()))
+    if shuffles := any(str(key).startswith("shuffle-barrier") for key in graph):
+        graph = _computed(graph, [key for source in sources for key in source])
     picks = {name: (sources.index(keys[name]), fields[name]) for name in split}
     layer = f"loglinear-read-{uuid.uuid4().hex}"
     for number, parts in enumerate(zip(*sources, strict=True)):
         call = functools.partial(function, number, **whole)
         graph[layer, number] = (functools.partial(_call, call, number, picks), *parts)
-    return Bag(graph, layer, len(sources[0])).to_delayed()
+    return Bag(graph, layer, len(sources[0])).to_delayed(optimize_graph=not shuffles)
+
+
+def _computed(graph: dict[Hashable, object], keys: list[Hashable]) -> dict[Hashable, object]:
+    """A graph of futures, for partitions that come from a shuffle between workers.
+
+    Such a shuffle, as in `set_index`, `sort_values` and `merge`, must run whole and as Dask wrote
+    it. A bag's optimiser would rewrite its tasks.
+    """
+    from distributed import get_client
+
+    return dict(zip(keys, get_client().get(graph, keys, sync=False), strict=True))
 
 
 def _origin(graph: Mapping[Any, Any], keys: list[Any]) -> tuple[tuple[Any, ...], Pick]:

@@ -270,3 +270,26 @@ def test_a_killed_worker_costs_only_time(client):
     model = CRF([unordered], l2=L2, callback=kill).fit(bag(X), bag(y))
     assert_same_optimum(model, CRF([unordered], l2=L2).fit(X, y))
     assert min(before) not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize(
+    "shuffled",
+    [
+        lambda frame: frame.set_index("key"),
+        lambda frame: frame.sort_values("group"),
+        lambda frame: frame.merge(frame[["key"]].assign(one=1), on="key", broadcast=False),
+    ],
+    ids=["set_index", "sort_values", "merge"],
+)
+def test_a_shuffled_frame_trains_and_predicts(client, shuffled):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"key": random.permutation(300), "group": random.integers(0, 9, 300)})
+    table["a"] = random.normal(size=300)
+    table["y"] = table.a + random.normal(size=300) > 0
+    frame, columns = shuffled(dd.from_pandas(table, 4)), ["a", "group"]
+    model = MaxEnt(l2=L2).fit(frame[columns], frame.y)
+    assert_same_optimum(model, MaxEnt(l2=L2).fit(table[columns], table.y))
+    rows = pd.concat(dask.compute(*frame.to_delayed()))  # `frame.compute()` may reorder ties
+    expected = model.predict(rows[columns]).tolist()
+    answers = model.predict(frame[columns])
+    assert answers.compute() == expected and list(answers.take(3)) == expected[:3]
