@@ -22,6 +22,7 @@ from loglinear.features.index import Index
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS, require
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
+from loglinear.structures import Lattice
 
 _REMEDY = 'use pairs="seen", a higher min_count, hash_bits or fewer templates'
 _ROUNDING = 1e-12  # a sum of weights this close below min_count reaches it
@@ -107,6 +108,8 @@ class Builder:
         start, least = first_counts(self.encoder)[family], self.settings.min_count
         counts = self.census.counts[start : start + len(self.encoder.vocabularies[family])]
         kept = counts >= (least * (1 - _ROUNDING) if least > 1 else 0)
+        if isinstance(self.encoder.structure, Lattice) and family not in self.encoder.reweighed:
+            kept &= self._paired(FAMILIES[family], len(kept))
         if self.old is not None:
             # The old statistics are frozen, and new attributes are counted on their scale.
             kept[: len(self.old.vocabularies[family])] = True
@@ -114,6 +117,12 @@ class Builder:
             frozen = self.old.counts.get(family, counts[:0])
             np.copyto(counts[: len(frozen)], frozen, where=frozen > 0)
         return counts, kept
+
+    def _paired(self, family: Family, attributes: int) -> Array:
+        """Whether each attribute has any weight. Most of a lattice's are on no gold segment."""
+        paired = np.full(attributes, not family.lists_pairs(self.encoder, self.settings))
+        paired[self.census.pairs_of(family.number) // family.columns(self.encoder)] = True
+        return paired
 
     def _pairs(self, family: Family, kept: Array) -> Array | None:
         """The pairs that get weights, in the new numbering; None for all."""

@@ -97,14 +97,20 @@ def _scale(features: Features) -> float:
 
 def _links(portion: Encoded, weights: Array, bigrams: Array) -> Array:
     """Count consecutive labels, and return previous · K + label for each site, or −1."""
-    k, sites = len(bigrams) - 1, np.flatnonzero(portion.gold >= 0)
+    k, graph = len(bigrams) - 1, portion.graph
+    sites = np.flatnonzero((portion.gold >= 0) & (graph is None or graph.is_arc))
     example = np.repeat(np.arange(len(portion.weights)), np.diff(portion.bounds))[sites]
     first, last = (
         np.diff(example, prepend=-1) > 0,
         np.diff(example, append=len(portion.weights)) > 0,
     )
     label, linked = portion.gold[sites], ~first
-    if portion.allowed is not None:  # a site with no single label hides the links beside it
+    # A site with no single label hides the links beside it.
+    if graph is not None:
+        starts, stops = graph.starts[sites], graph.stops[sites]
+        linked &= starts == np.roll(stops, 1)
+        first, last = starts == 0, stops == graph.lengths[example]
+    elif portion.allowed is not None:
         linked &= np.diff(sites, prepend=0) == 1
         first, last = sites == portion.bounds[example], sites == portion.bounds[example + 1] - 1
     previous = np.where(first, k, np.roll(label, 1))

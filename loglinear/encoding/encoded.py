@@ -8,6 +8,7 @@ from loglinear.encoding.label_features import LabelFeatures
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import SparseRows
 from loglinear.features.reweighing import Factors
+from loglinear.structures.graph import Graph
 
 Features = SparseRows | Array  # sparse rows or a dense matrix
 
@@ -30,6 +31,7 @@ class Encoded:
     factors: dict[int, Factors] = field(default_factory=dict)  # for extractors that defer values
     fired: list[str] = field(default_factory=list)  # in training, the terms that gave any feature
     unseen: LabelFeatures | None = None  # of each candidate, if some are not among the labels
+    graph: Graph | None = None
 
     def gold_labels(self, chooses: bool) -> Array:
         """The gold label of each site or, in a choice, of each example; −1 where there is none."""

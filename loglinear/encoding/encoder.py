@@ -13,15 +13,18 @@ from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
 from loglinear.encoding.label_features import LabelFeatures
 from loglinear.encoding.labels import gold_of, numbered
 from loglinear.encoding.portions import Portion
+from loglinear.encoding.segments import lattices_of
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import EDGES
-from loglinear.features.defaults import default_templates
+from loglinear.features.defaults import default_templates, segment_templates
 from loglinear.features.fields import Given, GivenCandidates
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.matrices import columns_of
+from loglinear.features.segments import Segments
 from loglinear.features.sites import Frame, Sites, is_frame
 from loglinear.features.template import FeatureTemplate
-from loglinear.structures import Choice, Structure
+from loglinear.structures import Choice, Lattice, Structure
+from loglinear.structures.arcs import Texts
 
 _NO_LABELS = np.empty(0, np.int64)
 
@@ -46,7 +49,7 @@ class Encoder:
         self.labels: dict[Any, int] = {label: number for number, label in enumerate(labels)}
         self.bias, self.matrix, self.learns = bias, matrix, False
         self.candidates = isinstance(structure, Choice)  # each example comes with its own
-        self.extractors = extractors(templates, self.candidates)
+        self.extractors = extractors(templates, structure)
         if matrix is not None:
             self.extractors.append(Extractor(matrix))
         self.families = {extractor.family for extractor in self.extractors}
@@ -70,7 +73,9 @@ class Encoder:
         """A new encoder. Without templates, it chooses those that suit the sample."""
         candidates, matrix = sample.candidates is not None, None
         vocabularies: dict[int, Vocabulary] = {}
-        if templates is None:
+        if templates is None and isinstance(structure, Lattice):
+            templates = segment_templates(Texts(sample.inputs, sample.numbers), structure.sources)
+        elif templates is None:
             family, items = INPUT, _sites(structure, sample)[0]
             if candidates and not isinstance(sample.candidates[0][0], Hashable):
                 family, items = JOINT, all_candidates(sample)[0]
@@ -156,8 +161,7 @@ class Encoder:
 
     def learn_labels(self, portion: Portion) -> None:
         """Take in the labels of a portion, and nothing else."""
-        bounds = self.structure.all_sites(portion.inputs)[1]
-        gold_of(self.structure, portion, bounds, self.labels, self.learns)
+        self._read(portion, 1)
 
     def encode(self, portion: Portion, threads: int = 1) -> Encoded:
         """The features of a portion, and its gold labels if it has outputs."""
@@ -167,6 +171,24 @@ class Encoder:
                 if self.candidates
                 else "the model was fitted without candidates: leave out candidates="
             )
+        encoded, sites, joint = self._read(portion, threads)
+        if self.needs_labels_first:
+            sites.labels = list(self.labels)
+        for number, extractor in enumerate(self.extractors):
+            read = joint if FAMILIES[extractor.family].reads_labels else sites
+            features, factors = extractor.extract(read, self.vocabularies)
+            encoded.features.append(features)
+            if factors is not None:
+                encoded.factors[number] = factors
+            if self.learns:
+                encoded.fired += extractor.fired(read, features)
+        return encoded
+
+    def _read(self, portion: Portion, threads: int) -> tuple[Encoded, Sites, Sites]:
+        """A portion but for its features, and its sites: for templates of x, and of x and y."""
+        if isinstance(self.structure, Lattice):
+            lattices, encoded = lattices_of(self.structure, portion, self.labels, self.learns)
+            return encoded, (segments := Segments(lattices, threads)), segments
         items, bounds = _sites(self.structure, portion)
         encoded = Encoded([], bounds, portion.weights, _NO_LABELS)
         if self.matrix != INPUT and hasattr(items, "tocsr"):
@@ -180,17 +202,7 @@ class Encoder:
             encoded.gold, encoded.allowed, encoded.possible = gold_of(
                 self.structure, portion, bounds, self.labels, self.learns
             )
-        if self.needs_labels_first:
-            sites.labels = list(self.labels)
-        for number, extractor in enumerate(self.extractors):
-            read = joint if FAMILIES[extractor.family].reads_labels else sites
-            features, factors = extractor.extract(read, self.vocabularies)
-            encoded.features.append(features)
-            if factors is not None:
-                encoded.factors[number] = factors
-            if self.learns:
-                encoded.fired += extractor.fired(read, features)
-        return encoded
+        return encoded, sites, joint
 
     def _choices(self, portion: Portion, encoded: Encoded) -> Sites:
         options, encoded.bounds = all_candidates(portion)

@@ -12,8 +12,11 @@ from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.index import Vocabulary
 from loglinear.features.matrices import matrix_features
 from loglinear.features.reweighing import Counted, Factors, deferred_rows
+from loglinear.features.segment_terms import SegmentTerms
+from loglinear.features.segments import is_shared
 from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate, Extent, FeatureTemplate, Term, registry
+from loglinear.structures import Choice, Lattice, Structure
 
 
 class Extractor(NamedTuple):
@@ -21,7 +24,7 @@ class Extractor(NamedTuple):
 
     family: int
     terms: Sequence[Term] = ()
-    conjunctions: Conjunctions | None = None  # None for a bulk template, and for a matrix
+    conjunctions: Conjunctions | SegmentTerms | None = None  # None: a bulk template or a matrix
     template: FeatureTemplate | None = None  # if it is the only factor, and at no offset
     counted: Sequence[Counted] = ()  # otherwise, the factors that reweigh
     label_term: str = ""  # the name of the label features that its attributes are crossed with
@@ -32,7 +35,7 @@ class Extractor(NamedTuple):
         """A row for each site or, if joint, each site and label; and any values still to come."""
         vocabulary = vocabularies[self.family]
         if self.conjunctions is not None:
-            if self.counted:
+            if self.counted and isinstance(self.conjunctions, Conjunctions):
                 return deferred_rows(
                     self.conjunctions, self.counted, sites, vocabulary, vocabularies
                 )
@@ -77,31 +80,40 @@ def _remedy(given: object) -> str:
     return "decorate it with @input_template" if callable(given) else "see loglinear.features"
 
 
-def extractors(templates: Sequence[FeatureTemplate], candidates: bool) -> list[Extractor]:
+def extractors(templates: Sequence[FeatureTemplate], structure: Structure) -> list[Extractor]:
     """Plan the work: equal templates are evaluated once, and terms of a family together."""
     Extent(sum(template.extent().terms for template in templates), 0, 0).checked()
     terms, labels = _spelt([term for template in templates for term in template.terms()])
     found: list[Extractor] = []
     grouped: dict[tuple[int, str], list[Term]] = {}
     counted: dict[int, Counted] = {}
+    candidates, segments = isinstance(structure, Choice), isinstance(structure, Lattice)
+    evaluator = SegmentTerms if segments else Conjunctions
     for term in terms:
+        if is_shared(term) and not segments:
+            raise ValueError("Shared needs a Segmenter: elsewhere, every output has its features")
         family = max(family.number for family in FAMILIES if family.takes(term))
         label_term = term.label_term.name if term.label_term else ""
         if leaf := _alone(term):
             whole = not (term.edge or label_term) and (candidates or leaf.kind != "joint")
-            if isinstance(leaf, BulkTemplate) and (whole or leaf.prefixed):
+            if isinstance(leaf, BulkTemplate) and (whole or leaf.prefixed) and not segments:
                 found.append(Extractor(family, [term], None, leaf, (), label_term))
                 continue
             if leaf.reweighs:
-                found.append(Extractor(family, [term], Conjunctions([term]), leaf, (), label_term))
+                found.append(Extractor(family, [term], evaluator([term]), leaf, (), label_term))
                 continue
         if factors := [_counted(leaf, labels) for leaf, _ in term.factors if leaf.reweighs]:
+            if segments:
+                raise ValueError(
+                    f"{factors[0].template.label!r} uses corpus statistics, so in a Segmenter it "
+                    "must stand alone, without at or *"
+                )
             counted |= {id(factor.template): factor for factor in factors}
             found.append(Extractor(family, [term], Conjunctions([term]), None, factors, label_term))
         else:
             grouped.setdefault((family, label_term), []).append(term)
     for (family, label_term), some in grouped.items():
-        found.append(Extractor(family, some, Conjunctions(some), label_term=label_term))
+        found.append(Extractor(family, some, evaluator(some), label_term=label_term))
     for leaf, family, prefix in counted.values():
         found.append(Extractor(family, (), Conjunctions([Term(((leaf, 0),), (prefix, ""))]), leaf))
     return found

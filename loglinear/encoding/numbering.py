@@ -56,4 +56,5 @@ class Numbering(NamedTuple):
             gold=encoded.gold if encoder.candidates else labels[encoded.gold],
             allowed=allowed and allowed._replace(ids=labels[allowed.ids].astype(np.uint32)),
             labels=None if encoded.labels is None else labels[encoded.labels],
+            graph=encoded.graph and encoded.graph.relabelled(labels),
         )

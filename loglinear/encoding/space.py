@@ -114,9 +114,10 @@ class Space:
             [], bounds - lo if lo else bounds, encoded.weights[first:last], encoded.gold[lo:hi]
         )
         batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
+        batch.graph = encoded.graph and encoded.graph.between(first, last, lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
         unseen = encoded.unseen and encoded.unseen.take(np.arange(lo, hi))
-        excerpt = Excerpt(encoder, problem.layout, batch.bounds, labels, dtype, unseen)
+        excerpt = Excerpt(encoder, problem.layout, batch.bounds, labels, dtype, unseen, batch.graph)
         for family in _UNTEMPLATED:
             batch.blocks += family.own_blocks(excerpt)
         for number, extractor in enumerate(encoder.extractors):

@@ -5,6 +5,7 @@ from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
 from loglinear.features.lexicon import Lexicon
 from loglinear.features.patterns import Patterns
+from loglinear.features.segments import First, Last, Length, Shared
 from loglinear.features.sites import TemplateError
 from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import (
@@ -25,11 +26,15 @@ __all__ = [
     "Column",
     "FeatureTemplate",
     "Fields",
+    "First",
+    "Last",
+    "Length",
     "Lexicon",
     "Lower",
     "Patterns",
     "Prefix",
     "Shape",
+    "Shared",
     "Suffix",
     "Tabular",
     "TemplateError",

@@ -9,11 +9,14 @@ import numpy as np
 
 from loglinear.features.fields import Fields, Given
 from loglinear.features.frames import Frame
+from loglinear.features.lexicon import Lexicon
+from loglinear.features.segments import First, Last, Length, Shared, units_of
 from loglinear.features.tabular.survey import Survey
 from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import FeatureTemplate
 from loglinear.features.text import Characters, Words
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
+from loglinear.structures.arcs import Texts
 
 _SAMPLE = 2000
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
@@ -48,6 +51,23 @@ def token_templates(columns: int = 1) -> list[FeatureTemplate]:
     for cell in map(Word, range(1, columns)):
         templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]
     return templates
+
+
+def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTemplate]:
+    """A segment's spelling, ends and neighbours, and its place in any lexicon among `sources`."""
+    units = _sample(units_of(texts).items)
+    if not all(isinstance(unit, str) for unit in units):
+        raise TypeError(
+            "a Segmenter's default templates read characters, or tokens that are strings: "
+            "for other tokens, pass templates as `features`"
+        )
+    lower, shape, length = Lower(), Shape(), Length(8)
+    lexicons = [source for source in sources if isinstance(source, Lexicon)]
+    pair, shapes = lower.at(-1) * lower, shape.at(-1) * shape
+    cut = [lower.at(-1, 0), pair.at(-1, 0, 1), shapes.at(-1, 0, 1), *lexicons]
+    templates = [lower, shape, length, lower.at(-1, 1), First(lower), Last(lower)]
+    templates += [Shared(First(template)) for template in cut]
+    return templates + [lexicon * length for lexicon in lexicons]
 
 
 def table_templates(survey: Survey) -> list[FeatureTemplate]:

@@ -16,8 +16,12 @@ from loglinear.features.index import Index
 from loglinear.features.marks import Found, Marker
 from loglinear.features.names import Names
 from loglinear.features.phrases import Phrases
+from loglinear.features.segments import units_of
 from loglinear.features.sites import Sites
-from loglinear.features.tokens import cell, cells
+from loglinear.features.substrings import strings
+from loglinear.features.tokens import Shape, cell, cells
+from loglinear.features.unknown_words import unknown_words
+from loglinear.structures.arcs import Spans, Texts
 
 Phrase = str | Sequence[str]
 # Decomposed, a text is the same whether it is normalised whole or a character at a time.
@@ -120,15 +124,23 @@ class Lexicon(Marker, name="Lexicon"):
         return "lexicon" if self.column == 0 else f"lexicon({self.column})"
 
     def find(self, sites: Sites) -> Found:
-        key = self._phrases, self.lower, self.column
-        if key not in sites.shared:
-            sites.shared[key] = self._search(sites)
-        starts, stops, phrases = sites.shared[key]
+        starts, stops, phrases = self._matches(sites)
         firsts, ids = self.entries.firsts, self.entries.ids
         if len(ids) == len(firsts) - 1:
             return Found(starts, stops, ids[phrases])
         sizes = firsts[1:][phrases] - firsts[phrases]
         return Found(starts.repeat(sizes), stops.repeat(sizes), ids[ranges(firsts[phrases], sizes)])
+
+    def arcs(self, texts: Texts) -> list[Spans]:
+        """The matches, and arcs for unknown words, which always leave a path."""
+        units = units_of(texts)
+        shapes = strings(Shape(self.column).outputs(units))
+        return [Spans(*self._matches(units)[:2]), *unknown_words(texts, shapes, units.distinct[1])]
+
+    def _matches(self, sites: Sites) -> tuple[Array, Array, Array]:
+        if (key := (self._phrases, self.lower, self.column)) not in sites.shared:
+            sites.shared[key] = self._search(sites)
+        return sites.shared[key]
 
     def _search(self, sites: Sites) -> tuple[Array, Array, Array]:
         tokens, which = sites.distinct

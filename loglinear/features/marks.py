@@ -13,6 +13,7 @@ from loglinear.engine.rows import ONES, SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs
+from loglinear.features.segments import Segments
 from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate
 from loglinear.limits import require
@@ -66,6 +67,22 @@ class Marker(BulkTemplate):
     def outputs(self, sites: Sites) -> Outputs:
         marks = self._marks(sites)
         return Outputs(self._names, marks.sizes, codes=marks.ids)
+
+    def of_segments(self, segments: Segments) -> Outputs:
+        """The kinds of match that each segment is: `yes` for no particular kind, or else `no`."""
+        found, count = self.found(segments.units), len(segments)
+        names = [kind or "yes" for kind in self.kinds]
+        names.append("(no)" if "no" in names else "no")
+        arcs = segments.lattices.find(found.starts, found.stops)
+        arcs, kinds = arcs[arcs >= 0], found.kinds[arcs >= 0]
+        codes = np.full(count, len(self.kinds))
+        codes[arcs] = kinds
+        if (codes[arcs] == kinds).all():  # no segment has two
+            return Outputs(names, codes=codes)
+        others = np.flatnonzero(codes == len(self.kinds))
+        pairs = np.sort(np.append(arcs << 32 | kinds, others << 32 | len(self.kinds)))
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
+        return Outputs(names, np.bincount(pairs >> 32), codes=pairs & 0xFFFFFFFF)
 
     def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
         names, (indptr, codes, _) = self._names, self._marks(sites)

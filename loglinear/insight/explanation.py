@@ -99,29 +99,39 @@ def explain(
         scores.limit(batch.allowed)
     best = decode(scores.astype(np.float64))
 
-    single = problem.structure.enumerated
-    positions = 1 if single else len(best)
-    if not -positions <= operator.index(position) < positions:
-        raise ValueError(f"there is no position {position}: the example has {positions}")
-    site = int(best.argmax()) if single else position % positions
-    if best[site] < 0:
-        raise ValueError(f"the best output has no label at position {position} to explain")
-    scores.nodes[site, best[site]] = _LAST_RESORT
-    rival = decode(scores)
+    single, graph = problem.structure.enumerated, batch.graph
+
+    def sites_of(labelling: Array) -> Array:
+        """The site that answers for each position: in a lattice, the arc across it."""
+        if graph is None:
+            return np.array([labelling.argmax()]) if single else np.arange(len(labelling))
+        arcs = np.flatnonzero(graph.is_arc & (labelling >= 0))
+        return arcs.repeat(graph.stops[arcs] - graph.starts[arcs])
 
     def answer(labelling: Array, site: int) -> Any:
         if encoder.candidates:
-            return portion.candidates[0][labelling.argmax()]
-        return model.space.classes[labelling[site]] if labelling[site] >= 0 else None
+            return portion.candidates[0][site]
+        label = model.space.classes[labelling[site]] if labelling[site] >= 0 else None
+        return label if graph is None else (int(graph.starts[site]), int(graph.stops[site]), label)
 
-    label, place = answer(best, site), None if single else site
+    sites = sites_of(best)
+    if not -len(sites) <= operator.index(position) < len(sites):
+        raise ValueError(f"there is no position {position}: the example has {len(sites)}")
+    site, place = sites[position], None if single else position % len(sites)
+    if best[site] < 0:
+        raise ValueError(f"the best output has no label at position {position} to explain")
+    scores.nodes[site, best[site]] = _LAST_RESORT
+    rival, label = decode(scores), answer(best, site)
     if rival[site] == best[site]:
         return Explanation(label, None, math.inf, {}, place)
-    shares = _shares(model, batch, best, rival)
-    changed = [] if single else np.flatnonzero(best != rival).tolist()
-    knock_on = {t: (answer(best, t), answer(rival, t)) for t in changed if t != site}
+    shares, others = _shares(model, batch, best, rival), sites_of(rival)
+    differs = (sites != others) | (best[sites] != rival[others])
+    differs[1:] &= (sites[1:] != sites[:-1]) | (others[1:] != others[:-1])  # once for each pair
+    differs &= (sites != site) | (others != others[position])
+    changed = np.flatnonzero(differs).tolist()
+    knock_on = {t: (answer(best, sites[t]), answer(rival, others[t])) for t in changed}
     margin = math.fsum(shares.values())
-    return Explanation(label, answer(rival, site), margin, shares, place, knock_on)
+    return Explanation(label, answer(rival, others[position]), margin, shares, place, knock_on)
 
 
 def _encoded(encoder: Encoder, portion: Portion) -> Encoded:

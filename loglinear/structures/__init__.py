@@ -1,17 +1,21 @@
 """Structures: from the scores of parts to log Z, marginals and best outputs. Only they know y."""
 
+from loglinear.structures.arcs import arc_function
 from loglinear.structures.base import PerExampleStructure, Scores, Structure
 from loglinear.structures.chain import Chain
 from loglinear.structures.check import check_structure
 from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
+from loglinear.structures.lattice import Lattice
 
 __all__ = [
     "Chain",
     "Choice",
     "Enumeration",
+    "Lattice",
     "PerExampleStructure",
     "Scores",
     "Structure",
+    "arc_function",
     "check_structure",
 ]

@@ -1,14 +1,18 @@
 """Test a structure against brute force."""
 
-from collections.abc import Iterable
-from itertools import pairwise, product
+from collections.abc import Iterable, Sequence
+from itertools import chain, pairwise, product
 from typing import Any
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_equal
 
 from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.rows import SparseRows
+from loglinear.structures.arcs import Texts
 from loglinear.structures.base import Scores, Structure, add_output, output_scores
+from loglinear.structures.graph import Graph, GraphScores
+from loglinear.structures.lattice import Lattice
 
 
 def check_structure(
@@ -22,11 +26,17 @@ def check_structure(
     """
     inputs = [list("abcd"[:n]) for n in (3, 1, 4, 2)] if inputs is None else list(inputs)
     bounds = offsets([len(structure.sites(x)) for x in inputs])
+    graph = _graph(structure, inputs, labels) if isinstance(structure, Lattice) else None
     random = np.random.default_rng(seed)
     for scale, own_edges in product((1.0, 200.0), {False, structure.linked}):
         scores, direction = (structure.blank(bounds, labels, float, own_edges) for _ in "ab")
+        if graph is not None:
+            scores, direction = graph.carried_by(scores), graph.carried_by(direction)
         for table, size in ((scores, scale), (direction, 1.0)):
-            for view in (table.nodes[:, :labels], table.edges[:, : labels**2]):
+            for view in (
+                table.nodes[:, : labels + (graph is not None)],
+                table.edges[:, : labels**2],
+            ):
                 view[:] = random.normal(0, size, view.shape)
         weights = random.uniform(0.5, 2, len(inputs))
         best = _check_enumeration(structure, scores, weights)
@@ -35,6 +45,16 @@ def check_structure(
         labelling = [f"label {k}" if k >= 0 else None for k in best[lo:hi]]
         again = structure.labelling(x, structure.output(x, labelling))
         assert_equal(list(again), labelling, "labelling(x, output(x, labels)) differs from labels")
+
+
+def _graph(structure: Lattice, inputs: list[Any], labels: int) -> Graph:
+    """The labels that arcs are limited to take the numbers in turn."""
+    lattices = structure.lattices(Texts(inputs, np.arange(len(inputs))))
+    named = dict.fromkeys(label for some in lattices.labels.values() for label in some)
+    numbers = {label: n % labels for n, label in enumerate(named)}
+    rows = [sorted({numbers[label] for label in some}) for some in lattices.labels.values()]
+    limits = SparseRows(offsets(list(map(len, rows))), np.fromiter(chain(*rows), np.uint32))
+    return lattices.limited(limits) if rows else lattices.graph
 
 
 def _marginals(structure: Structure, scores: Scores, weights: Array) -> tuple[Array, Array]:
@@ -50,7 +70,11 @@ def _check_enumeration(structure: Structure, scores: Scores, weights: Array) -> 
     expected = scores._replace(nodes=0 * scores.nodes, edges=0 * scores.edges)
     log_z, best = np.zeros(len(weights)), np.full(len(scores.nodes), -1)
     for i, (lo, hi) in enumerate(pairwise(scores.bounds)):
-        outputs = list(structure.labellings(int(hi - lo), scores.labels))
+        outputs: list[Sequence[int]]
+        if isinstance(scores, GraphScores):
+            outputs = list(scores.graph.labellings(range(lo, hi), scores.labels))
+        else:
+            outputs = list(structure.labellings(int(hi - lo), scores.labels))
         padded = np.full((len(outputs), len(best)), -1)
         padded[:, lo:hi] = outputs
         totals = np.array([output_scores(scores, labelling)[i] for labelling in padded])

@@ -54,15 +54,19 @@ class Graph(NamedTuple):
         carrier.graph = self
         return carrier
 
-    def paths(self, sites: range, length: int) -> Iterator[list[tuple[int, int, int]]]:
-        """Every way across the example with these sites, as the three sites of each segment."""
-        if not length:
-            yield []
-        for arc in sites:
-            if (start := int(self.starts[arc])) >= 0 and self.stops[arc] == length:
-                units = int(self.stops[sites[-1]])
-                segment = sites[start], arc, sites[length - 1 - units]
-                yield from ([*before, segment] for before in self.paths(sites, start))
+    def labellings(self, sites: range, labels: int, stop: int | None = None) -> Iterator[list[int]]:
+        """Every output of the example with these sites, as far as `stop`, by brute force."""
+        units = int(self.stops[sites[-1]]) if sites else 0
+        stop = units if stop is None else stop
+        if not stop:
+            yield [-1] * len(sites)
+        for place, arc in enumerate(sites):
+            if (start := int(self.starts[arc])) >= 0 and self.stops[arc] == stop:
+                listed = self.limits.between(arc, arc + 1).ids.tolist() if self.limits else []
+                for label in listed or range(labels):
+                    for before in self.labellings(sites, labels, start):
+                        before[start] = before[place] = before[stop - 1 - units] = label
+                        yield before
 
 
 class GraphScores(Scores):

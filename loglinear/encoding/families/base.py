@@ -15,6 +15,7 @@ from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.template import Term
 from loglinear.settings import Settings
+from loglinear.structures.graph import Graph
 
 if TYPE_CHECKING:
     from loglinear.encoding.census import Census
@@ -33,6 +34,7 @@ class Excerpt(NamedTuple):
     labels: Array | None
     dtype: DTypeLike
     unseen: LabelFeatures | None  # a row for each candidate, if some have no label number
+    graph: Graph | None
 
 
 class Observed(NamedTuple):

@@ -45,19 +45,21 @@ class Bias(Inputs):
         if encoder.structure.linked:
             indptr = np.empty(sites + 1, np.int64)
             ids = np.empty(sites + 2 * len(bounds), np.uint32)
-            ids = ids[: _marks(bounds, indptr, ids)]
+            # In a lattice, a segment has its bias at the site of its start.
+            biased = bounds[1:] - bounds[:-1] if excerpt.graph is None else excerpt.graph.lengths
+            ids = ids[: _marks(bounds, biased, indptr, ids)]
         else:
             indptr, ids = np.arange(sites + 1), np.zeros(sites, np.uint32)
         return self.crossed(SparseRows(indptr, ids), excerpt)
 
 
 @kernel
-def _marks(bounds: Array, indptr: Array, ids: Array) -> int:
+def _marks(bounds: Array, biased: Array, indptr: Array, ids: Array) -> int:
     size = indptr[0] = 0
     for i in range(len(bounds) - 1):
         for site in range(bounds[i], bounds[i + 1]):
             ids[size], ids[size + 1] = 0, 1
-            size += 1 + (site == bounds[i])
+            size += (site - bounds[i] < biased[i]) + (site == bounds[i])
             ids[size] = 2
             size += site == bounds[i + 1] - 1
             indptr[site + 1] = size

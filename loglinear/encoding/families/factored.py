@@ -72,7 +72,7 @@ class Factored(Inputs):
         return float(encoder.label_features.matrices[extractor.label_term].squared_norms().mean())
 
     def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
-        encoder, layout, bounds, labels, dtype, unseen = excerpt
+        encoder, layout, bounds, labels, dtype, unseen, _ = excerpt
         matrix, grid = (
             encoder.label_features.matrices[extractor.label_term],
             layout.grids[self.number],

@@ -1,0 +1,167 @@
+"""What `CRF` and `Segmenter` share: constraints, allowed labels, marginals and the n best."""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from loglinear import tagging
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion, portions
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import thread_count
+from loglinear.models.estimator import LogLinear
+from loglinear.partitioned import per_partition
+from loglinear.structures import Scores
+from loglinear.structures.graph import Graph
+
+Ranked = list[tuple[list[Any], float]]
+
+
+@dataclass(eq=False, repr=False)
+class PathModel(LogLinear):
+    """An estimator whose structure is one of `Paths`."""
+
+    _: KW_ONLY
+    pairs: str = "seen"
+    constraints: Any = "auto"
+
+    def _encode_allowed(self, portion: Portion) -> Encoded:
+        """A portion whose outputs say what each example is allowed."""
+        raise NotImplementedError
+
+    def _answers(self, labelling: Array, bounds: Array, graph: Graph | None) -> list[list[Any]]:
+        """The y of each example."""
+        raise NotImplementedError
+
+    def _pieces(self, portions: Iterator[Portion]) -> Iterator[Portion]:
+        """A hook: the portions, cut further if their examples are costly."""
+        return portions
+
+    def _check(self) -> None:
+        super()._check()
+        _listed_pairs(self.constraints)
+
+    def _portions(
+        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+    ) -> Iterator[Portion]:
+        for portion in self._pieces(portions(X, y, weights, candidates)):
+            yield portion._replace(inputs=_held(portion.inputs), outputs=_held(portion.outputs))
+
+    def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Portion, Encoded]]:
+        """Encoded portions, each with the labels that its sites are allowed."""
+        encode = self._encode if allowed is None else self._encode_allowed
+        for portion in self._pieces(portions(X, allowed, names=("allowed", "", ""))):
+            yield portion, encode(portion)
+
+    @property
+    def _paths(self) -> Any:
+        return self._model.space.encoder.structure
+
+    def _penalties(self) -> Array | None:
+        """−inf for each forbidden pair of labels, the start and the end coming last."""
+        model, given = self._model, self.constraints
+        if _listed_pairs(given):
+            return np.where(tagging.listed(model.space.classes, given), -np.inf, 0.0)
+        if not given:
+            return None
+        if "scheme" not in model.cache:
+            forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
+            model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
+        return model.cache["scheme"]
+
+    def _constrain(self, scores: Scores) -> Scores:
+        if (penalties := self._penalties()) is not None:
+            self._paths.penalise(scores, penalties)
+        return scores
+
+    def _best(self, scores: Scores) -> Array:
+        return self._paths.best(self._constrain(scores))
+
+    def _decode(self, portion: Portion, encoded: Encoded) -> list[list[Any]]:
+        best, bounds = self._run(encoded, _within_allowed(self._best)), encoded.bounds
+        if len(best) and best[best.argmin()] < 0:
+            filled = bounds[1:] > bounds[:-1]
+            if (stuck := best[bounds[1:][filled] - 1] < 0).any():  # every path labels the last site
+                raise _infeasible(portion.numbers[filled][stuck.argmax()])
+        return self._answers(best, bounds, encoded.graph)
+
+    def _predict(self, portion: Portion) -> list[list[Any]]:
+        return self._decode(portion, self._encode(portion))
+
+    @per_partition
+    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
+        """The most probable y for each x."""
+        return [y for data in self._limited(X, allowed) for y in self._decode(*data)]
+
+    def _marginals(self, X: Any, allowed: Any) -> Iterator[tuple[Encoded, Array]]:
+        """Each portion, and the probability of each label at its sites."""
+
+        def marginals(scores: Scores) -> Array:
+            self._paths.marginals(scores, np.ones(len(scores.bounds) - 1))
+            return scores.nodes[:, : scores.labels].copy()
+
+        for _, encoded in self._limited(X, allowed):
+            yield encoded, self._run(encoded, _within_allowed(marginals))
+
+    @per_partition
+    def predict_nbest(self, X: Any, n: int, *, allowed: Any = None) -> list[Ranked]:
+        """For each x, up to n pairs of y and p(y | x, allowed), best first."""
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise ValueError(f"n must be a whole number from 1, not {n!r}")
+
+        def ranked(scores: Scores) -> list[Ranked]:
+            log_z = self._paths.marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
+            labellings, totals = self._paths.n_best(self._constrain(scores), int(n))
+            found, graph = np.isfinite(totals).sum(axis=0), getattr(scores, "graph", None)
+            ranks = [self._answers(one, scores.bounds, graph) for one in labellings[: found.max()]]
+            chances = np.exp(totals - log_z).T.tolist()
+            return [
+                [(ranks[rank][i], chances[i][rank]) for rank in range(count)]
+                for i, count in enumerate(found.tolist())
+            ]
+
+        results: list[Ranked] = []
+        for _, encoded in self._limited(X, allowed):
+            batches = self._model.run(encoded, _within_allowed(ranked), thread_count(self.n_jobs))
+            results += itertools.chain.from_iterable(batches)
+        if [] in results:
+            raise _infeasible(results.index([]))
+        return results
+
+
+def _listed_pairs(constraints: Any) -> bool:
+    """Whether `constraints` lists pairs. A generator is refused: it would serve one prediction."""
+    if not isinstance(constraints, str | None) and isinstance(constraints, Collection):
+        return True
+    if constraints in ("auto", None, False):
+        return False
+    raise ValueError(
+        f'constraints must be "auto", None or a list of pairs of labels, not {constraints!r:.60}'
+    )
+
+
+def _held(sequences: Any) -> Any:
+    """With a list for each sequence that is an iterator, as a fit reads some twice."""
+    if isinstance(sequences, list) and not set(map(type, sequences)) <= {list}:
+        return [list(one) if isinstance(one, Iterator) else one for one in sequences]
+    return sequences
+
+
+def _within_allowed(function: Callable[[Scores], Any]) -> Callable[[Scores, Minibatch], Any]:
+    def limited(scores: Scores, batch: Minibatch) -> Any:
+        if batch.allowed is not None:
+            scores.limit(batch.allowed)
+        return function(scores)
+
+    return limited
+
+
+def _infeasible(example: int) -> ValueError:
+    return ValueError(
+        f"example {example}: no labelling meets both `allowed` and the constraints on neighbouring "
+        "labels; loosen one, or set constraints=None"
+    )

@@ -1,0 +1,133 @@
+"""The lattice: y cuts x into labelled segments, along the arcs of a graph."""
+
+from collections.abc import Container, Hashable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
+from loglinear.limits import require
+from loglinear.structures import lattice_best, lattice_sums
+from loglinear.structures.arcs import Spans, Texts, UpTo, as_sources
+from loglinear.structures.base import Scores
+from loglinear.structures.graph import Graph, GraphScores
+from loglinear.structures.lattices import Lattices
+from loglinear.structures.paths import Paths
+
+Segment = tuple[int, int, Any]
+# Scaling flushes terms below the smallest float. Edges whose scores span R can later favour such a
+# term by e^2R, and α drifts by DRIFT²; these spans keep what is lost below rounding error.
+_SAFE_SPAN = {4: 28.0, 8: 300.0}
+
+
+class Lattice(Paths, name="Lattice"):
+    """x is a string or a list of tokens, and y a list of (start, stop, label) that covers it.
+
+    `arcs` are the segments to choose among: a greatest length, a `Lexicon`, a function of x that
+    yields (start, stop) or (start, stop, labels), or a list of those.
+    """
+
+    def __init__(self, arcs: Any = 8) -> None:
+        self.arcs, self.sources = arcs, as_sources(arcs)
+
+    def params(self) -> dict[str, Any]:
+        sources = [s.longest if isinstance(s, UpTo) else s for s in self.sources]
+        return {"arcs": sources if len(sources) > 1 else sources[0]}
+
+    def lattices(
+        self, texts: Texts, known: Container[Hashable] | None = None, gold: Spans | None = None
+    ) -> Lattices:
+        """The arcs of some texts that allow a `known` label (None: any), and the `gold` ones."""
+        proposed = (spans for source in self.sources for spans in source.arcs(texts))
+        return Lattices(texts, [spans.allowing(known) for spans in proposed], gold)
+
+    def _of_one(self, x: Sequence[Any]) -> Lattices:
+        return self.lattices(Texts([x], np.zeros(1, int)))
+
+    def sites(self, x: Sequence[Any]) -> list[tuple[int, int]]:
+        graph = self._of_one(x).graph
+        return list(zip(graph.starts.tolist(), graph.stops.tolist(), strict=True))
+
+    def labelling(self, x: Sequence[Any], y: Iterable[Segment]) -> list[Hashable]:
+        labels: dict[tuple[int, int], Hashable] = {}
+        for start, stop, label in y:
+            labels |= dict.fromkeys([(start, -1), (start, stop), (-1, stop)], label)
+        return list(map(labels.get, self.sites(x)))
+
+    def all_labellings(self, inputs: Any, outputs: Any) -> tuple[list[Any], Array]:
+        """The labels of the segments alone: where they fall is known only with the graph."""
+        each = [[label for *_, label in y if label is not ...] for y in outputs]
+        return list(chain.from_iterable(each)), offsets(list(map(len, each)))
+
+    def output(self, x: Sequence[Any], labelling: list[Any]) -> list[Segment]:
+        sites = zip(self.sites(x), labelling, strict=True)
+        return [(*ends, label) for ends, label in sites if label is not None and -1 not in ends]
+
+    def labellings(self, sites: int, labels: int) -> Iterable[Sequence[int]]:
+        raise TypeError("a lattice's outputs depend on its graph: see `Graph.labellings`")
+
+    def widths(self, labels: int) -> tuple[int, int]:
+        return round_up(labels + 1), super().widths(labels)[1]
+
+    def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        nodes, edges = self.widths(labels)
+        size = 2 * 8 * int(bounds[-1]) * (nodes + edges * own_edges)  # and a copy, at most
+        require(size, "the scores of a lattice", "use fewer arcs, or cut long inputs into pieces")
+        return super().blank(bounds, labels, dtype, own_edges)
+
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        (nodes, edges, _, k), graph = scores, _limited(scores)
+        arcs, longest = _arcs(scores.bounds, graph), int(graph.lengths.max(initial=0))
+        safe = len(edges) == 1 and np.ptp(edges) < _SAFE_SPAN[nodes.itemsize]
+        if not safe and nodes.dtype == np.float32:
+            log_z = self.marginals(wide := scores.astype(np.float64), weights)
+            nodes[:], edges[:] = wide[:2]
+            return log_z
+        log_z = np.zeros(len(weights))
+        if safe:
+            room = lattice_sums.Scratch.of(edges, k, nodes.shape[1], longest)
+            lattice_sums.scaled(nodes, k, arcs, weights, room, log_z)
+            edges[0, : k * k] = (room.counts * room.forward[:k, :k]).ravel()
+            return log_z
+        given = nodes.copy(), edges.copy()
+        lattice_sums.fold(given[0], k, arcs)
+        nodes[:] = edges[:] = 0
+        messages = *np.empty((2, longest + 1, k)), np.empty(longest * k)
+        lattice_sums.in_log_space(given, arcs, weights, messages, (nodes, edges), log_z)
+        return log_z
+
+    def as_arcs(self, scores: Scores) -> tuple[Array, Array, Array]:
+        graph = _limited(scores)
+        lattice_sums.fold(scores.nodes, scores.labels, _arcs(scores.bounds, graph))
+        return graph[:3]
+
+    def best(self, scores: Scores) -> Array:
+        nodes, edges, bounds, k = scores
+        graph = _graph(scores)
+        if len(edges) == 1:
+            labelling, longest = np.full(len(nodes), -1), self.as_arcs(scores)[0].max()
+            room = aligned_zeros((2, longest + 1, nodes.shape[1]), nodes.dtype)
+            lattice_best.best(nodes, edges, k, _arcs(bounds, graph), room, labelling)
+        else:
+            labelling = self.n_best(scores, 1)[0][0]
+        lattice_best.label_ends(_arcs(bounds, graph), labelling)
+        return labelling
+
+
+def _graph(scores: Scores) -> Graph:
+    if not isinstance(scores, GraphScores):
+        raise TypeError("the scores of a lattice must carry its graph")
+    return scores.graph
+
+
+def _limited(scores: Scores) -> Graph:
+    """The graph, once the labels that its arcs rule out are gone from the scores."""
+    if (graph := _graph(scores)).limits is not None:
+        Scores.limit(scores, graph.limits)
+    return graph
+
+
+def _arcs(bounds: Array, graph: Graph) -> lattice_sums.Arcs:
+    return lattice_sums.Arcs(bounds, *graph[:3])
