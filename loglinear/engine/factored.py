@@ -7,18 +7,20 @@ import numpy as np
 
 from loglinear.engine import kernels
 from loglinear.engine.arrays import Array, aligned_zeros, round_up
-from loglinear.engine.blocks import Block
+from loglinear.engine.blocks import NODES, Block
 from loglinear.engine.rows import SparseRows
+
+LABEL_FEATURES = 2  # the target of a grid whose columns are not labels: it adds to X · W
 
 
 class ToLabels(NamedTuple):
-    """M for fixed labels, as a row for each. X · W has a row of `width` for each site.
+    """M for fixed labels, as a row for each.
 
     Both products run on transposes, so that the kernels' vectors lie across the sites.
     """
 
     matrix: SparseRows
-    width: int
+    width: int  # of X · W, which has a row for each site
 
     @property
     def values(self) -> Array:
@@ -55,12 +57,12 @@ def _transposed(table: Array) -> Array:
 
 
 class ToCandidates(NamedTuple):
-    """M for a choice. X · W is `size` cells, and entry e adds cell `cells[e]` to a candidate."""
+    """M for a choice. Entry e adds cell `cells[e]` of X · W to the score of `candidates[e]`."""
 
     candidates: Array
     cells: Array
     values: Array
-    size: int
+    shape: tuple[int, int]  # of X · W, which has a row for each example
 
     def with_values(self, values: Array) -> "ToCandidates":
         """The same with other values."""
@@ -68,16 +70,20 @@ class ToCandidates(NamedTuple):
 
     def blank(self, scores: Array) -> Array:
         """X · W at zero."""
-        return np.zeros(self.size, scores.dtype)
+        return aligned_zeros(self.shape, scores.dtype)
 
     def forward(self, shared: Array, scores: Array) -> None:
         """scores += shared · Mᵀ."""
-        kernels.add_cells(self.candidates, self.cells, self.values, shared, scores.reshape(-1))
+        kernels.add_cells(
+            self.candidates, self.cells, self.values, shared.reshape(-1), scores.reshape(-1)
+        )
 
     def backward(self, amounts: Array) -> Array:
         """amounts · M."""
         result = self.blank(amounts)
-        kernels.add_cells(self.cells, self.candidates, self.values, amounts.reshape(-1), result)
+        kernels.add_cells(
+            self.cells, self.candidates, self.values, amounts.reshape(-1), result.reshape(-1)
+        )
         return result
 
 
@@ -85,6 +91,7 @@ class ToCandidates(NamedTuple):
 class FactoredBlock(Block):
     """`inner` scores the features of the labels, and `onward` shares those scores out.
 
+    As a dense matrix does, it needs a table with a row for every attribute.
     Its values are those of X, then those of M.
     """
 
@@ -94,7 +101,7 @@ class FactoredBlock(Block):
     @classmethod
     def of(cls, inner: Block, onward: ToLabels | ToCandidates) -> Self:
         """The block that reads what `inner` reads."""
-        return cls(inner.target, inner.operand, inner, onward)
+        return cls(NODES, inner.operand, inner, onward)
 
     def score(self, weights: Array, scores: Array) -> None:
         self.inner.score(weights, shared := self.onward.blank(scores))

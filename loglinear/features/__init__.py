@@ -3,6 +3,7 @@
 from loglinear.features.alternatives import Alternatives
 from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
+from loglinear.features.labels import LabelParts
 from loglinear.features.lexicon import Lexicon
 from loglinear.features.patterns import Patterns
 from loglinear.features.segments import First, Last, Length, Shared
@@ -13,6 +14,7 @@ from loglinear.features.template import (
     Transitions,
     input_template,
     joint_template,
+    label_template,
     registry,
     window_template,
 )
@@ -27,6 +29,7 @@ __all__ = [
     "FeatureTemplate",
     "Fields",
     "First",
+    "LabelParts",
     "Last",
     "Length",
     "Lexicon",
@@ -44,6 +47,7 @@ __all__ = [
     "Words",
     "input_template",
     "joint_template",
+    "label_template",
     "registry",
     "text_templates",
     "token_templates",

@@ -36,7 +36,7 @@ class _Records(BulkTemplate):
         return as_features(record)
 
     def _named(self, records: Any, fail: Any) -> tuple[Names, Array, Array]:
-        return gather(map(self._features, records), fail).packed()
+        return gather((self._features(record) for record in records), fail).packed()
 
     def extract(self, *given: Any) -> Iterable[Any]:
         return self._features(given[-1])
@@ -58,7 +58,7 @@ class Given(_Records, name="Given"):
         kinds = set(map(type, records))
         if kinds == {dict} and (found := of_dicts(records)):
             return found
-        return gather(records if kinds == {list} else map(self._features, records), fail).packed()
+        return gather(records, fail).packed() if kinds == {list} else super()._named(records, fail)
 
 
 class Fields(_Records, name="Fields"):

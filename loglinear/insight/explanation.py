@@ -17,6 +17,7 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.blocks import Block, CellBlock, SparseBlock
+from loglinear.engine.factored import FactoredBlock
 from loglinear.engine.layout import Layout
 from loglinear.inference.model import Model
 from loglinear.inference.weights import keys_at
@@ -166,6 +167,8 @@ def _counts(block: Block, amounts: Array, layout: Layout) -> tuple[Array, Array]
 
     The block is renumbered over the weights that it touches, so nothing is of the model's size.
     """
+    if isinstance(block, FactoredBlock):
+        return _counts(block.inner, block.onward.backward(amounts), layout)
     if isinstance(block, CellBlock):
         places, ids = np.unique(block.ids, return_inverse=True)
         counts = np.zeros(len(places))

@@ -1,6 +1,7 @@
 """Features of the input, with a weight for each feature of the label."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,17 +9,22 @@ import numpy as np
 from loglinear.encoding.encoded import Features
 from loglinear.encoding.families.base import Excerpt, Observed
 from loglinear.encoding.families.inputs import Inputs
-from loglinear.engine.arrays import Array, round_up
+from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, Block
-from loglinear.engine.factored import FactoredBlock, ToCandidates, ToLabels
+from loglinear.engine.factored import LABEL_FEATURES, FactoredBlock, ToCandidates, ToLabels
 from loglinear.engine.layout import Grid
 from loglinear.engine.rows import ABSENT, SparseRows, sparse
 from loglinear.features.template import Term
 from loglinear.settings import Settings
+from loglinear.structures.enumeration import Enumeration
 
 if TYPE_CHECKING:
     from loglinear.encoding.encoder import Encoder
     from loglinear.encoding.extractor import Extractor
+
+# With more label features than this, a choice's table would be mostly empty, since each example
+# has few of them among its candidates. Its products are then written out weight by weight.
+_WIDEST_CHOICE = 256
 
 
 class Factored(Inputs):
@@ -29,6 +35,7 @@ class Factored(Inputs):
 
     name = "factored"
     rankings = (("Weights on features of the label", 0),)
+    target = LABEL_FEATURES
     by_label = False
 
     def takes(self, term: Term) -> bool:
@@ -63,35 +70,37 @@ class Factored(Inputs):
         features = matrix.take(labels.ids)
         return rows, SparseRows(features.indptr[labels.indptr], features.ids).merged()
 
+    def dense(self, encoder: "Encoder") -> bool:
+        return not encoder.candidates or self.columns(encoder) <= _WIDEST_CHOICE
+
     def grid(self, encoder: "Encoder", attributes: int, pairs: Array | None) -> Grid:
-        columns = self.columns(encoder)
-        width = 1 if encoder.candidates else 4 if columns <= 4 else round_up(columns)
-        return Grid(attributes, columns, pairs, NODES, width)
+        columns, dense = self.columns(encoder), self.dense(encoder)
+        width = Enumeration().widths(columns)[0] if dense else 1
+        return Grid(attributes, columns, pairs, self.target, width, dense)
 
     def squared_scale(self, encoder: "Encoder", extractor: "Extractor") -> float:
         return float(encoder.label_features.matrices[extractor.label_term].squared_norms().mean())
 
     def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
-        encoder, layout, bounds, labels, dtype, unseen, _ = excerpt
-        matrix, grid = (
-            encoder.label_features.matrices[extractor.label_term],
-            layout.grids[self.number],
-        )
-        if labels is None:
-            onward = ToLabels(matrix._replace(values=matrix.values.astype(dtype)), grid.width)
-            inner = layout.blocks(self.number, features, dtype)
-            return [FactoredBlock.of(block, onward) for block in inner]
-        # X · W is needed only where an example has a candidate with that label feature.
-        rows = matrix.take(labels) if unseen is None else unseen.matrices[extractor.label_term]
-        examples = np.repeat(np.arange(len(bounds) - 1), np.diff(rows.indptr[bounds]))
-        cells, sources = np.unique(examples * grid.columns + rows.ids, return_inverse=True)
-        examples, columns = np.divmod(cells, grid.columns)
-        inputs = sparse(features).take(examples)
-        block = layout.cell_block(self.number, inputs, dtype, np.arange(len(cells)), columns)
-        candidates = np.repeat(np.arange(rows.height, dtype=np.uint32), rows.sizes)
-        values = rows.values.astype(dtype)
-        picks = ToCandidates(candidates, sources.astype(np.uint32), values, len(cells))
-        return [FactoredBlock.of(block, picks)]
+        encoder, layout, bounds, labels, dtype, unseen = excerpt
+        grid = layout.grids[self.number]
+        matrix = (unseen or encoder.label_features).matrices[extractor.label_term]
+        matrix = matrix._replace(values=matrix.values.astype(dtype))
+        onward: ToLabels | ToCandidates = ToLabels(matrix, grid.width)
+        if labels is not None:
+            rows = matrix if unseen else matrix.take(labels)
+            candidates = np.repeat(np.arange(rows.height, dtype=np.uint32), rows.sizes)
+            examples = np.repeat(np.arange(len(bounds) - 1), np.diff(rows.indptr[bounds]))
+            if not grid.dense:
+                inputs = sparse(features).take(examples)
+                values = inputs.full_values() * np.repeat(rows.full_values(), inputs.sizes)
+                inputs, columns = inputs._replace(values=values), rows.ids.astype(np.int64)
+                block = layout.cell_block(self.number, inputs, dtype, candidates, columns)
+                return [replace(block, target=NODES)]
+            cells = (examples * grid.width + rows.ids).astype(np.uint32)
+            onward = ToCandidates(candidates, cells, rows.values, (len(bounds) - 1, grid.width))
+        inner = layout.blocks(self.number, features, dtype)
+        return [FactoredBlock.of(block, onward) for block in inner]
 
 
 def _as_one_set(rows: SparseRows) -> SparseRows:
