@@ -20,6 +20,7 @@ from loglinear.engine.layout import Layout
 from loglinear.engine.rows import SparseRows, sparse
 from loglinear.features.index import Vocabulary
 from loglinear.features.reweighing import Factors, reweighed
+from loglinear.structures.choice import Choice
 
 _UNTEMPLATED = [family for family in FAMILIES if not family.templated]
 _NO_IDS = np.empty(0, np.uint32)
@@ -71,6 +72,15 @@ class Space:
         """The space of the weights where `kept` is true."""
         grids = enumerate(self.problem.layout.keeping(kept).grids)
         return replace(self, pairs={family: g.pairs for family, g in grids if g.pairs is not None})
+
+    def as_choice(self) -> "Space | None":
+        """The same weights as a model of candidates, if none of them belongs to one label."""
+        old = self.encoder
+        if old.candidates or old.bias or any(FAMILIES[f].by_label for f in old.families):
+            return None
+        encoder = Encoder(Choice(), old.templates, old.vocabularies, old.labels, bias=False)
+        encoder.label_features = old.label_features
+        return replace(self, encoder=encoder)
 
     def nameless(self) -> "Space":
         """Enough to make batches of encoded data, and far less to send to a worker."""

@@ -82,9 +82,14 @@ class Factored(Inputs):
         return float(encoder.label_features.matrices[extractor.label_term].squared_norms().mean())
 
     def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
-        encoder, layout, bounds, labels, dtype, unseen = excerpt
-        grid = layout.grids[self.number]
-        matrix = (unseen or encoder.label_features).matrices[extractor.label_term]
+        layout, bounds, labels, dtype = (
+            excerpt.layout,
+            excerpt.bounds,
+            excerpt.labels,
+            excerpt.dtype,
+        )
+        grid, unseen = layout.grids[self.number], excerpt.unseen
+        matrix = (unseen or excerpt.encoder.label_features).matrices[extractor.label_term]
         matrix = matrix._replace(values=matrix.values.astype(dtype))
         onward: ToLabels | ToCandidates = ToLabels(matrix, grid.width)
         if labels is not None:
