@@ -1,14 +1,17 @@
 """The templates that raw input gets when none are given."""
 
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 
 from loglinear.features.fields import Fields, Given
 from loglinear.features.frames import Frame
+from loglinear.features.labels import LabelParts
 from loglinear.features.lexicon import Lexicon
 from loglinear.features.segments import First, Last, Length, Shared, units_of
 from loglinear.features.tabular.survey import Survey
@@ -21,6 +24,8 @@ from loglinear.structures.arcs import Texts
 _SAMPLE = 2000
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
+_NAME = re.compile(r".[=:_]")  # as in w=Oslo: a ready-made name says what it is
+_FEW_WORDS = 3  # so few words may begin alike by chance
 
 
 def _sample(values: Any) -> list[Any]:
@@ -34,10 +39,21 @@ def text_templates(texts: Sequence[str], field: Any = None) -> list[FeatureTempl
     return [Characters(field=field) if unspaced else Words(field=field)]
 
 
-def token_templates(columns: int = 1) -> list[FeatureTemplate]:
-    """Words, affixes and shapes in a window of two, and the same window on any further columns."""
+def token_templates(columns: int = 1, parts: str | None = None) -> list[FeatureTemplate]:
+    """Words, affixes and shapes in a window of two, and the same window on any further columns.
+
+    `parts` is the separator of tags that have parts. Most weights are then on those parts.
+    """
+    templates = _for_whole_tags() if parts is None else _for_parts(LabelParts(parts))
+    for cell in map(Word, range(1, columns)):
+        templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]
+        templates += [] if parts is None else [cell.at(-1, 0, 1) * LabelParts(parts)]
+    return templates
+
+
+def _for_whole_tags() -> list[FeatureTemplate]:
     lower, shape = Lower(), Shape()
-    templates = [
+    return [
         Word(),
         lower.at(-2, -1, 0, 1, 2),
         shape.at(-1, 0, 1),
@@ -48,9 +64,27 @@ def token_templates(columns: int = 1) -> list[FeatureTemplate]:
         lower.at(-1, 1) * shape,
         shape.at(-1) * shape * shape.at(1),
     ]
-    for cell in map(Word, range(1, columns)):
-        templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]
-    return templates
+
+
+def _for_parts(parts: LabelParts) -> list[FeatureTemplate]:
+    """Whole tags are then too rare to learn from context, and inflection takes longer affixes."""
+    lower, shape = Lower(), Shape()
+    shared = [
+        lower.at(-1, 0, 1),
+        shape,
+        *(Prefix(length) for length in (2, 3, 4, 5, 6)),
+        Suffix(1).at(-2, -1, 0, 1, 2),
+        Suffix(2).at(-1, 0, 1),
+        *(Suffix(length) for length in (3, 4, 5, 6)),
+    ]
+    return [lower, shape, *map(Suffix, (1, 2, 3, 4)), *(template * parts for template in shared)]
+
+
+def separator_of(y: Iterable[Any]) -> str | None:
+    """The bar, if most of the different tags in some sequences have parts joined by it."""
+    sequences = (tags for tags in y if isinstance(tags, list | tuple) or np.ndim(tags) == 1)
+    tags = {tag for tags in sequences for tag in tags if isinstance(tag, str)}
+    return "|" if sum("|" in tag.strip("|") for tag in tags) > len(tags) / 2 else None
 
 
 def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTemplate]:
@@ -77,7 +111,9 @@ def table_templates(survey: Survey) -> list[FeatureTemplate]:
     return [*texts, table]
 
 
-def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
+def default_templates(
+    items: Any, tokens: bool, y: Iterable[Any] = ()
+) -> list[FeatureTemplate] | None:
     """The templates that suit these sites, or None if they are rows of numbers."""
     if isinstance(items, Frame):
         if all(map(items.holds_numbers, items.series)):
@@ -87,10 +123,17 @@ def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
         return table_templates(survey)
     if hasattr(items, "shape"):
         return [Fields()] if items.dtype.kind in "US" else None
-    first = next((item for item in items if not isinstance(item, list | dict) or item), {})
+    filled = (item for item in map(_listed, items) if not isinstance(item, list | dict) or item)
+    first = next(filled, {})
     if isinstance(first, str):
-        return token_templates() if tokens else text_templates(items)
+        return token_templates(parts=separator_of(y)) if tokens else text_templates(items)
     if isinstance(first, list | tuple):
+        if tokens and _look_like_columns(list(map(_listed, _sample(items)))):
+            warnings.warn(
+                f"each token, such as {first!r:.60}, is read as a list of ready-made feature names; "
+                f"if these are columns, pass token_templates(columns={len(first)}) as `features`",
+                stacklevel=9,
+            )
         numbers = [isinstance(cell, Real | np.bool_) for cell in first]
         return None if all(numbers) else [Fields() if any(numbers) else Given()]
     if isinstance(first, Mapping | set | frozenset):
@@ -101,3 +144,24 @@ def default_templates(items: Any, tokens: bool) -> list[FeatureTemplate] | None:
         f"{first!r:.60} is not text, a dict, a list of names or a row of numbers: "
         "pass templates that read it as `features`"
     )
+
+
+def _listed(item: Any) -> Any:
+    """An array of numbers is a row of a matrix. Any other stands for its items."""
+    names = isinstance(item, np.ndarray) and (item.dtype.kind not in "biuf" or not item.size)
+    return item.tolist() if names else item
+
+
+def _look_like_columns(tokens: list[Any]) -> bool:
+    """Whether all are rows of as many strings, with bare words first and in most other places."""
+    if not all(
+        isinstance(token, list | tuple) and len(token) == len(tokens[0]) > 1 for token in tokens
+    ):
+        return False
+    if not all(isinstance(cell, str) for token in tokens for cell in token):
+        return False
+    columns = list(zip(*tokens, strict=True))
+    bare = [sum(map(bool, map(_NAME.search, cells))) <= len(cells) / 2 for cells in columns]
+    words = set(columns[0])
+    alike = len(words) == 1 < len(tokens) or (len(words) > _FEW_WORDS and commonprefix(columns[0]))
+    return bare[0] and not alike and sum(bare) > len(bare) / 2

@@ -1,0 +1,47 @@
+"""What weights on features of the label cost, against the same fit without them."""
+
+from benchmarks import data
+from benchmarks.harness import Run, isolated, peak_megabytes, timed
+from loglinear import CRF, MaxEnt
+from loglinear.features import Words, label_template, token_templates
+
+
+@label_template("benchmark topic")
+def topic(newsgroup):
+    yield newsgroup.split(".")[0]
+
+
+def _newsgroups(shared):
+    model = MaxEnt([Words(), Words() * topic] if shared else [Words()])
+    return _run(model, *(data.texts("20newsgroups", part) for part in ("train", "test")))
+
+
+def _morphology(part):
+    """Sentences, and UPOS with FEATS as their tags."""
+    text = "".join(data.lines(f"ud-slovak-snk/sk_snk-ud-{part}.conllu.gz"))
+    sentences = [[line.split("\t") for line in lines.split("\n")] for lines in text.split("\n\n")]
+    sentences = [[row for row in rows if row[0].isdigit()] for rows in sentences[:-1]]
+    X = [[row[1] for row in rows] for rows in sentences]
+    return X, [[f"{row[3]}|{row[5]}" for row in rows] for rows in sentences]
+
+
+def _slovak(shared):
+    model = CRF(token_templates(parts="|" if shared else None))
+    return _run(model, _morphology("dev"), _morphology("test"))
+
+
+def _run(model, train, test):
+    X, y = train
+    model.fit(X[:: len(X) // 20], y[:: len(X) // 20])  # loads the kernels
+    seconds, _ = timed(lambda: model.fit(X, y), repeats=3)
+    megabytes = peak_megabytes()
+    return Run(seconds, None, model.score(*test), megabytes)
+
+
+def label_templates():
+    """Templates of the label: fits with them (ours), and the same fits without (peer)"""
+    for work, fit in (
+        ("20newsgroups, `Words() * topic`", _newsgroups),
+        ("ud-slovak-snk, `LabelParts`", _slovak),
+    ):
+        yield work, isolated(fit, True), isolated(fit, False)
