@@ -4,7 +4,6 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -130,7 +129,7 @@ def default_templates(
     if isinstance(first, list | tuple):
         if tokens and _look_like_columns(list(map(_listed, _sample(items)))):
             warnings.warn(
-                f"each token, such as {first!r:.60}, is read as a list of ready-made feature names; "
+                f"each token, such as {first!r:.60}, is read as ready-made feature names; "
                 f"if these are columns, pass token_templates(columns={len(first)}) as `features`",
                 stacklevel=9,
             )
@@ -163,5 +162,7 @@ def _look_like_columns(tokens: list[Any]) -> bool:
     columns = list(zip(*tokens, strict=True))
     bare = [sum(map(bool, map(_NAME.search, cells))) <= len(cells) / 2 for cells in columns]
     words = set(columns[0])
-    alike = len(words) == 1 < len(tokens) or (len(words) > _FEW_WORDS and commonprefix(columns[0]))
+    alike = len(words) == 1 < len(tokens) or (
+        len(words) > _FEW_WORDS and len({word[:1] for word in words}) == 1
+    )
     return bare[0] and not alike and sum(bare) > len(bare) / 2
