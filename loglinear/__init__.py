@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from loglinear.contract.errors import ConvergenceWarning
     from loglinear.encoding.portions import Parts
-    from loglinear.models.contract import ConvergenceWarning
+    from loglinear.loading import load
     from loglinear.models.crf import CRF
     from loglinear.models.estimator import LogLinear
-    from loglinear.models.loading import load
     from loglinear.models.maxent import MaxEnt
     from loglinear.structures import PerExampleStructure, Structure, check_structure
     from loglinear.training.fitting import FitInterrupted
@@ -30,7 +30,7 @@ __all__ = [
 # Names load on first use, so that `loglinear --help` and the readers do not wait for numba.
 _HOMES = {
     "CRF": "models.crf",
-    "ConvergenceWarning": "models.contract",
+    "ConvergenceWarning": "contract.errors",
     "FitInterrupted": "training.fitting",
     "LogLinear": "models.estimator",
     "MaxEnt": "models.maxent",
@@ -38,7 +38,7 @@ _HOMES = {
     "PerExampleStructure": "structures",
     "Structure": "structures",
     "check_structure": "structures",
-    "load": "models.loading",
+    "load": "loading",
 }
 
 

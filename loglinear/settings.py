@@ -37,6 +37,7 @@ class Settings:
     random_state: Any = 0
     warm_start: bool = False
     verbose: bool = False
+    _fewest_classes = 2  # that training must see; 1 if there are others, of weight 0
 
     def _check(self) -> None:
         def need(name: str, good: Any, wanted: str) -> None:

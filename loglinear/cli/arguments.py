@@ -81,6 +81,11 @@ def parser() -> ArgumentParser:
             metavar="MODULE",
             help="first import a module or .py file that defines templates",
         )
+        command.add_argument(
+            "--accept-edits",
+            action="store_true",
+            help="load a model although its templates were edited after it was saved",
+        )
     return top
 
 

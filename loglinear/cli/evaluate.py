@@ -14,7 +14,7 @@ def run(args: Namespace) -> None:
     """Score a model on labelled data."""
     if args.json and (args.summary or args.counts):
         raise ValueError("--summary and --counts are tables; ask for them without --json")
-    configure(model := loglinear.load(args.model), args)
+    configure(model := loglinear.load(args.model, accept_edits=args.accept_edits), args)
     sources, schema = schemas.data_for(model, args)
     figures.check(args.plot, paths.inputs(args, sources))
     data: Iterable[feed.Piece] = feed.some_pieces(sources, schema, model.classes_.tolist())

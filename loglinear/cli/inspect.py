@@ -11,7 +11,7 @@ def run(args: Namespace) -> None:
     """Show what a model learned."""
     if args.figure and not args.plot:
         raise ValueError("--figure needs --plot FILE")
-    model = loglinear.load(args.model)
+    model = loglinear.load(args.model, accept_edits=args.accept_edits)
     figures.check(args.plot, paths.inputs(args))
     console.write(reports.describe(model, top=args.top).rstrip("\n") + "\n")
     if schema := schemas.stored(model):

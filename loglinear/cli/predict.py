@@ -28,7 +28,7 @@ class _Tagging(NamedTuple):
 
 def run(args: Namespace) -> None:
     """Write one answer for each example, a piece of the input at a time."""
-    configure(model := loglinear.load(args.model), args)
+    configure(model := loglinear.load(args.model, accept_edits=args.accept_edits), args)
     sources, schema = schemas.data_for(model, args, labelled=False)
     labels = model.classes_.tolist()
     # Escaped even in a pipe, so that no label can break its line or column.

@@ -49,7 +49,8 @@ def _is_model(path: Path) -> bool:
 def _open(args: Namespace) -> tuple[Any, list[Source], Schema]:
     """The estimator with its parameters set, the training files and their schema."""
     if args.warm_start:
-        model = loglinear.load(args.warm_start).set_params(warm_start=True)
+        model = loglinear.load(args.warm_start, accept_edits=args.accept_edits)
+        model.set_params(warm_start=True)
         configure(model, args)
         sources, schema = schemas.data_for(model, args)
     else:
@@ -71,6 +72,7 @@ def _fit(
     data = feed.some_pieces(sources, strict, labels)
     sample = next(data)
     model.features = templates.chosen(args, schema, sample, old)
+    model.check_savable()
     if args.verbose:
         console.say(f"columns: {schema.describe()}")
         console.say(f"templates: {templates.describe(model.features)}")

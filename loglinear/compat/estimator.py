@@ -1,28 +1,31 @@
 """sklearn-crfsuite's estimator, as an adapter over `loglinear.CRF`."""
 
-import copy
 import math
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from loglinear.compat.log import HeldOut, Recorder, TrainingLog
-from loglinear.compat.metrics import flat_accuracy_score
-from loglinear.compat.tagger import Tagger, tokens
+from loglinear.compat.fitting import Fitter
+from loglinear.compat.items import Items, tokens
+from loglinear.compat.log import Entry, HeldOut, Recorder, TrainingLog, line_of
+from loglinear.compat.tagger import Tagger, read
+from loglinear.contract.errors import NotFittedError, with_sklearn_base
+from loglinear.contract.parameters import Contract
+from loglinear.contract.types import SampleWeight
 from loglinear.engine.arrays import Array
 from loglinear.features.fields import Given
-from loglinear.inference.model import Model
 from loglinear.models import crf
-from loglinear.models.contract import Contract, NotFittedError, with_sklearn_base
-from loglinear.models.loading import as_crf
-from loglinear.storage import container, crfsuite
-from loglinear.training.objective import Objective
+from loglinear.storage import crfsuite, files
 
-_OTHER_ALGORITHMS = {
+Sequences = Iterable[Items]
+Labels = Iterable[Iterable[str]]
+_ONLY_FOR = {
+    "lbfgs": ("c1",),
     "l2sgd": (
         "calibration_eta",
         "calibration_rate",
@@ -39,15 +42,15 @@ _OTHER_ALGORITHMS = {
 class CRF(Contract):
     """CRFsuite's model, with sklearn-crfsuite's parameters. None means CRFsuite's default.
 
-    algorithm: "lbfgs"; the others, and the parameters that only they take, are refused.
+    algorithm: "lbfgs" or "l2sgd", which give the same model; the others are refused.
     c1, c2: the penalty is c1 · ‖w‖₁ + c2 · ‖w‖²; 0 and 1 by default.
     min_freq: drop each weight whose feature's values add up to less than this; 0 by default.
     all_possible_states, all_possible_transitions: give weights to unseen pairs too.
-    max_iterations: stop there, without a warning.
+    max_iterations: with "lbfgs", stop there, without a warning.
     epsilon, delta: below 1e-5, the smaller tightens the stopping rule.
     model_filename: `fit` writes a CRFsuite file there; before a fit, the model is read from it.
-    num_memories, period, linesearch, max_linesearch, keep_tempfiles: no effect on the optimum,
-        and none here.
+    num_memories, period, linesearch, max_linesearch, keep_tempfiles, calibration_*: no effect on
+        the optimum, and none here.
     """
 
     algorithm: str | None = None
@@ -77,17 +80,29 @@ class CRF(Contract):
     verbose: bool = False
     model_filename: str | PathLike[str] | None = None
     keep_tempfiles: bool = False
-    trainer_cls: Any = None
+    trainer_cls: type | None = None
 
-    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+    _module = "loglinear.compat"
+
+    def fit(
+        self,
+        X: Sequences,
+        y: Labels,
+        X_dev: Sequences | None = None,
+        y_dev: Labels | None = None,
+        sample_weight: SampleWeight = None,
+    ) -> Self:
         """Train on sequences of features and labels. The dev set is scored in `training_log_`."""
-        self._refuse_other_trainers()
         if (X_dev is None) != (y_dev is None):
             raise ValueError("X_dev and y_dev go together: pass both or neither")
-        held_out = None if X_dev is None else HeldOut(map(tokens, X_dev), y_dev)
-        limit = int(self._number("max_iterations", 0))
-        recorder = Recorder(held_out, limit, self.verbose)
-        trainer = _Trainer(
+        held_out = None if X_dev is None or y_dev is None else HeldOut(map(tokens, X_dev), y_dev)
+        return self._fit(X, y, sample_weight, Recorder(held_out, _show if self.verbose else None))
+
+    def _fit(self, X: Sequences, y: Labels, weights: SampleWeight, recorder: Recorder) -> Self:
+        self._refuse_other_parameters(algorithm := algorithm_named(self.algorithm))
+        # A few epochs of SGD get much further than as many of our iterations.
+        recorder.limit = int(self._number("max_iterations", 0)) if algorithm == "lbfgs" else 0
+        fitter = Fitter(
             [Given()],
             l1=self._number("c1", 0),
             l2=2 * self._number("c2", 1),
@@ -99,20 +114,17 @@ class CRF(Contract):
             callback=recorder,
             min_freq=self._number("min_freq", 0, lowest=-math.inf),
         )
-        self._tagger, self._log = Tagger(trainer.train(map(tokens, X), y)), recorder.log
+        self._crf, self._log = fitter.train(map(tokens, X), y, weights), recorder.log
         if self.model_filename is not None:
-            container.write_atomically(self.model_filename, [self._file()])
+            files.write(self.model_filename, [self._file()])
         return self
 
-    def _refuse_other_trainers(self) -> None:
-        if self.algorithm is not None and str(self.algorithm).lower() != "lbfgs":
-            raise ValueError(f"algorithm={self.algorithm!r} is not available: use 'lbfgs'")
-        for algorithm, names in _OTHER_ALGORITHMS.items():
+    def _refuse_other_parameters(self, algorithm: str) -> None:
+        for owner, names in _ONLY_FOR.items():
             for name in names:
-                if getattr(self, name) is not None:
+                if owner != algorithm and getattr(self, name) is not None:
                     raise ValueError(
-                        f"{name} belongs to algorithm={algorithm!r}, which is not available: "
-                        "leave it out"
+                        f"{name} belongs to algorithm={owner!r}, not {algorithm!r}: leave it out"
                     )
         if self.trainer_cls is not None:
             raise ValueError(
@@ -130,53 +142,66 @@ class CRF(Contract):
             raise ValueError(f"{name} must be a number from {lowest}, not {given!r:.60}")
         return number
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Sequences) -> Array:
         """The best labels of each sequence, in an array of objects."""
         return np.array(self.crf_.predict(map(tokens, X)), object)
 
-    def predict_single(self, xseq: Any) -> list[str]:
+    def predict_single(self, xseq: Items) -> list[str]:
         """The best labels of one sequence."""
         return self.crf_.predict([tokens(xseq)])[0]
 
-    def predict_marginals(self, X: Any) -> Array:
+    def predict_marginals(self, X: Sequences) -> Array:
         """For each sequence and position, a dict from label to probability."""
         return np.array(self._marginals(X), object)
 
-    def predict_marginals_single(self, xseq: Any) -> list[dict[str, float]]:
+    def predict_marginals_single(self, xseq: Items) -> list[dict[str, float]]:
         """For each position of one sequence, a dict from label to probability."""
         return self._marginals([xseq])[0]
 
-    def _marginals(self, X: Any) -> list[list[dict[str, float]]]:
+    def _marginals(self, X: Sequences) -> list[list[dict[str, float]]]:
         tables, labels = self.crf_.predict_marginals(map(tokens, X)), self.classes_ or []
         return [[dict(zip(labels, p, strict=True)) for p in table.tolist()] for table in tables]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Sequences, y: Labels, sample_weight: SampleWeight = None) -> float:
         """The share of tokens labelled right."""
-        return flat_accuracy_score(y, self.crf_.predict(map(tokens, X)))
+        return self.crf_.score(map(tokens, X), y, sample_weight)
 
     def _file(self) -> bytes:
         return crfsuite.pack(crfsuite.contents_of(self.crf_._model))
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_tagger"}
+        return state | ({"_log": self._log.plain()} if "_log" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_log" in state:
+            self._log = TrainingLog.of(state["_log"])
+
     def __sklearn_is_fitted__(self) -> bool:
-        return self.tagger_ is not None
+        path = self.model_filename
+        if "_crf" not in vars(self) and path is not None and Path(path).exists():
+            self._crf = read(path)
+        return "_crf" in vars(self)
 
     @property
     def crf_(self) -> crf.CRF:
         """The fitted `loglinear.CRF`, for n-best lists, pinned labels, `explain` and `save`."""
-        if (tagger := self.tagger_) is None:
+        if not self.__sklearn_is_fitted__():
             missing = self.model_filename and f", and there is no file {self.model_filename}"
             raise with_sklearn_base(NotFittedError)(
                 f"this CRF is not fitted yet{missing or ''}: call fit first"
             )
-        return tagger.crf
+        return self._crf
 
     @property
     def tagger_(self) -> Tagger | None:
         """python-crfsuite's interface to the model. Like the rest, None while there is no model."""
-        path = self.model_filename
-        if "_tagger" not in vars(self) and path is not None and Path(path).exists():
-            self._tagger = Tagger(as_crf(crfsuite.read(path)))
-        return vars(self).get("_tagger")
+        if not self.__sklearn_is_fitted__():
+            return None
+        if "_tagger" not in vars(self) or vars(self)["_tagger"]._crf is not self._crf:
+            self._tagger = Tagger(self._crf)
+        return self._tagger
 
     @property
     def training_log_(self) -> TrainingLog | None:
@@ -214,33 +239,13 @@ class CRF(Contract):
         return None if self.tagger_ is None else len(self._file())
 
 
-class _Numbering(dict[str, int]):
-    """Labels, numbered as first met. That order is CRFsuite's, and it decides ties in decoding."""
+def algorithm_named(given: object) -> str:
+    """CRFsuite's name for a training algorithm, if its optimum is ours."""
+    name = "lbfgs" if given is None else str(given).lower()
+    if name not in ("lbfgs", "l2sgd"):
+        raise ValueError(f"algorithm={given!r} is not available: use 'lbfgs' or 'l2sgd'")
+    return name
 
-    def __missing__(self, label: str) -> int:
-        if not isinstance(label, str):
-            raise TypeError(f"each label must be a string, not {label!r:.60}")
-        return self.setdefault(str(label), len(self))
 
-
-@dataclass(eq=False, repr=False)
-class _Trainer(crf.CRF):
-    """Trains on the labels' numbers, and hands out plain CRFs that have their names."""
-
-    min_freq: float = 0
-
-    def train(self, X: Any, y: Any) -> crf.CRF:
-        self._numbers = _Numbering()
-        self.fit(X, (list(map(self._numbers.__getitem__, labels)) for labels in y))
-        return self._with_model(self._model)
-
-    def _select(self, objective: Objective) -> Array | None:
-        """CRFsuite cuts pairs, transitions included, by the signed sum of their values."""
-        kept = objective.observed_counts(np.zeros(objective.size, objective.dtype)) >= self.min_freq
-        return None if kept.all() else kept
-
-    def _with_model(self, model: Model) -> Any:
-        encoder = copy.copy(model.space.encoder)
-        encoder.labels = dict(self._numbers)
-        space = replace(model.space, encoder=encoder)
-        return as_crf(replace(model, space=space, cache={}))
+def _show(entry: Entry) -> None:
+    print(line_of(entry))

@@ -6,6 +6,7 @@ Only the two accuracies work without scikit-learn.
 from collections.abc import Iterable
 from typing import Any
 
+from loglinear.label_types import check_same_type
 from loglinear.metrics import accuracy
 
 
@@ -23,6 +24,7 @@ def _aligned(y_true: Any, y_pred: Any) -> tuple[list[Any], list[Any]]:
             raise ValueError(
                 f"sequence {i} has {len(truth)} labels in y_true but {len(guess)} in y_pred"
             )
+    check_same_type(flatten(gold), flatten(predicted), "the predictions")
     return gold, predicted
 
 

@@ -1,79 +1,120 @@
-"""What `CRF.tagger_` gives: python-crfsuite's tagger over a fitted `loglinear.CRF`."""
+"""python-crfsuite's tagger, over a fitted `loglinear.CRF`."""
 
+import copy
+import io
 import math
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Iterable
+from contextlib import closing
+from os import PathLike
+from typing import Any, Self
 
+from loglinear.compat.info import Info
+from loglinear.compat.items import Items, ItemSequence, tokens
 from loglinear.engine.arrays import Array
+from loglinear.features.fields import Given
+from loglinear.loading import load
 from loglinear.models.crf import CRF
-from loglinear.storage.crfsuite import contents_of
+from loglinear.registry.pickling import public
+from loglinear.storage.files import File
 
 
-def tokens(xseq: Any) -> Any:
-    """A sequence as `loglinear.CRF` takes it. python-crfsuite's `ItemSequence` is not iterable."""
-    return xseq.items() if type(xseq).__name__ == "ItemSequence" else xseq
-
-
-class Info(NamedTuple):
-    """The ids of a model's names, and its weights that are not 0."""
-
-    labels: dict[str, str]
-    attributes: dict[str, str]
-    state_features: dict[tuple[str, str], float]
-    transitions: dict[tuple[str, str], float]
+def read(file: File) -> CRF:
+    """A CRFsuite model, from its own kind of file or from ours."""
+    crf = load(file)
+    encoder = crf._model.space.encoder
+    if not isinstance(crf, CRF) or encoder.bias or list(map(type, encoder.templates)) != [Given]:
+        raise ValueError(f"{file} holds a model that CRFsuite cannot express: use loglinear.load")
+    return crf
 
 
 class Tagger:
     """Answers for the sequence last given to `set` or `tag`, so it serves one thread at a time."""
 
-    def __init__(self, crf: CRF) -> None:
-        self.crf = crf
-        self.set([])
+    def __init__(self, crf: CRF | None = None) -> None:
+        self._use(crf)
 
-    def __reduce__(self) -> Any:
-        return Tagger, (self.crf,)
+    def _use(self, crf: CRF | None) -> None:
+        self._crf = crf
+        self._xseq: list[object] = []
+        self._marginals: Array | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = type(self) is Tagger
+        return public("loglinear.compat.pycrfsuite:Tagger") if own else type(self), (self._crf,)
+
+    @property
+    def crf(self) -> CRF:
+        """The model."""
+        if self._crf is None:
+            raise RuntimeError("the tagger has no model: call open first")
+        return self._crf
+
+    def open(self, name: File) -> closing[Self]:
+        """Read a model file. Use the result in a `with` statement to close it afterwards."""
+        self._use(read(name))
+        return closing(self)
+
+    def open_inmemory(self, value: bytes) -> closing[Self]:
+        """Read a model from the bytes of its file."""
+        return self.open(io.BytesIO(value))
+
+    def close(self) -> None:
+        """Let go of the model."""
+        self._use(None)
 
     def labels(self) -> list[str]:
         """The labels, in the order that training met them."""
         return list(self.crf._model.space.classes)
 
-    def set(self, xseq: Any) -> None:
+    def set(self, xseq: Items | ItemSequence) -> None:
         """Make a sequence the current one."""
+        self._use(self.crf)
         self._xseq = list(tokens(xseq))
-        self._marginals: Array | None = None
 
-    def tag(self, xseq: Any = None) -> list[str]:
+    def tag(self, xseq: Items | ItemSequence | None = None) -> list[str]:
         """The best labels for a sequence, which becomes the current one."""
-        if xseq is not None:
-            self.set(xseq)
-        return self.crf.predict([self._xseq])[0]
+        if xseq is None:
+            return self.crf.predict([self._xseq])[0]
+        self.set(given := list(tokens(xseq)))
+        return self.crf.predict([given])[0]  # not the current one, which another thread may set
 
-    def probability(self, yseq: Sequence[str]) -> float:
+    def probability(self, yseq: Iterable[str]) -> float:
         """p(yseq | the current sequence)."""
-        return math.exp(self.crf.log_probability([self._xseq], [yseq])[0])
+        for label in (labels := list(yseq)):
+            self._number(label)
+        return math.exp(self.crf.log_probability([self._xseq], [labels])[0])
 
     def marginal(self, y: str, pos: int) -> float:
         """The probability of the label y at a position of the current sequence."""
+        column = self._number(y)
+        if not 0 <= pos < len(self._xseq):
+            raise _Unknown(f"there is no position {pos}: the sequence has {len(self._xseq)}")
         if self._marginals is None:
             self._marginals = self.crf.predict_marginals([self._xseq])[0]
-        return float(self._marginals[pos, self.labels().index(y)])
+        return float(self._marginals[pos, column])
+
+    def _number(self, label: str) -> int:
+        if (number := self.crf._model.space.encoder.labels.get(label)) is None:
+            raise _Unknown(f"the model has no label {label!r:.60}")
+        return number
 
     def info(self) -> Info:
-        """The model's names and weights."""
-        return self._info
+        """The model's `labels`, `attributes`, `state_features`, `transitions` and `header`."""
+        model = self.crf._model
+        if "info" not in model.cache:
+            model.cache["info"] = Info(model)
+        return copy.copy(model.cache["info"])
 
-    @cached_property
-    def _info(self) -> Info:
-        labels, packed, states, transitions = contents_of(self.crf._model)
-        attributes = packed.strings()
+    def dump(self, filename: str | PathLike[str] | None = None) -> None:
+        """Write the model as text, to a file or to standard output."""
+        lines = self.info().dump()
+        if filename is None:
+            sys.stdout.writelines(lines)
+            return
+        with open(filename, "w", encoding="utf-8") as file:
+            file.writelines(lines)
 
-        def ids(names: list[str]) -> dict[str, str]:
-            return {name: str(number) for number, name in enumerate(names)}
 
-        def named(sources: list[str], features: Array) -> dict[tuple[str, str], float]:
-            return {(sources[i], labels[k]): weight for _, i, k, weight in features.tolist()}
-
-        return Info(
-            ids(labels), ids(attributes), named(attributes, states), named(labels, transitions)
-        )
+class _Unknown(ValueError, RuntimeError):
+    """A label or position that does not exist. python-crfsuite's callers catch either base."""

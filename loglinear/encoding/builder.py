@@ -58,7 +58,9 @@ class Builder:
         census = Census(*self.data.sum(take_census, self.data.share(encoder.nameless()), scope))
         if not census.sites:
             raise ValueError("there are no tokens to train on: every sequence is empty")
-        if not encoder.candidates and k < (2 if encoder.structure.enumerated else 1):
+        if not encoder.candidates and k < (
+            settings._fewest_classes if encoder.structure.enumerated else 1
+        ):
             found = f"only one class, {next(iter(encoder.labels))!r}" if k else "no labels"
             raise ValueError(f"y has {found}; at least two classes are needed")
         self._warn_of_silence(census)

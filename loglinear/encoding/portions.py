@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,9 @@ def portions(
         yield Portion(X, np.array([first]), np.array([1.0]))  # a server's usual call
         return
     by_function = callable(candidates)
+    each = 1.0
+    if isinstance(sample_weight, Real) or getattr(sample_weight, "ndim", None) == 0:
+        each, sample_weight = _weights([sample_weight], np.array([first]))[0], None
     given = enumerate((y, sample_weight, None if by_function else candidates))
     readers = {n: _Reader(names[n], values) for n, values in given if values is not None}
     X, done = _inputs(X), 0
@@ -72,7 +76,7 @@ def portions(
             options = [candidates(x) for x in inputs]
         if isinstance(options, list):
             options = list(map(_candidates, options, numbers.tolist()))
-        weights = np.ones(size) if weights is None else _weights(weights, numbers)
+        weights = np.full(size, each) if weights is None else _weights(weights, numbers)
         yield Portion(inputs, numbers, weights, outputs, options)
         done += size
     for reader in readers.values():

@@ -12,7 +12,8 @@ from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.outputs import Outputs, as_features, gather
 from loglinear.features.sites import Sites
-from loglinear.registry import Registered, Registry
+from loglinear.registry import Registered, Registry, Version
+from loglinear.registry.pickling import Deferred, public
 
 MAX_TERMS, MAX_FACTORS, MAX_OFFSET, MAX_DEPTH = 10_000, 32, 1000, 64
 Kind = Literal["input", "joint", "window", "label"]
@@ -232,14 +233,19 @@ class Transitions(CompoundTemplate, name="Transitions"):
         return [term._replace(edge=True) for term in self.template.terms()]
 
 
-def _decorator(kind: Kind, name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+Decorator = Callable[[Callable[..., Any]], FeatureTemplate]
+
+
+def _decorator(kind: Kind, name: str, version: Version = None) -> Decorator:
     if not isinstance(name, str):
         raise TypeError(f'the decorator needs a name: @{kind}_template("name")')
 
-    return functools.partial(_from_function, kind, name)
+    return functools.partial(_from_function, kind, name, version)
 
 
-def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> FeatureTemplate:
+def _from_function(
+    kind: Kind, name: str, version: Version, function: Callable[..., Any]
+) -> FeatureTemplate:
     if not inspect.isfunction(function):
         raise TypeError(f"{kind}_template takes a function written with def, not {function!r:.60}")
     try:
@@ -253,6 +259,7 @@ def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> Featu
     vars(function)["extract"] = function
     qualname = function.__qualname__.removesuffix(".extract")
     function.__qualname__ = f"{qualname}.extract"
+    decorator = Deferred(public(f"loglinear.features:{kind}_template"), name, version)
     body = {
         "kind": kind,
         "extract": staticmethod(function),
@@ -260,27 +267,27 @@ def _from_function(kind: Kind, name: str, function: Callable[..., Any]) -> Featu
         "__qualname__": qualname,
         "__doc__": function.__doc__,
         "__repr__": lambda _: name,
-        "__reduce__": lambda _: (_from_function, (kind, name, function)),
+        "__reduce__": lambda _: (decorator, (function,)),
         "__deepcopy__": lambda self, _: self,
     }
-    return type(function.__name__, (FeatureTemplate,), body, name=name)()
+    return type(function.__name__, (FeatureTemplate,), body, name=name, version=version)()
 
 
-def input_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+def input_template(name: str, version: Version = None) -> Decorator:
     """Make and register a template of g(x), whose features are crossed with every label."""
-    return _decorator("input", name)
+    return _decorator("input", name, version)
 
 
-def joint_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+def joint_template(name: str, version: Version = None) -> Decorator:
     """Make and register a template of φ(x, y): one weight for each feature, whatever the label."""
-    return _decorator("joint", name)
+    return _decorator("joint", name, version)
 
 
-def window_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+def window_template(name: str, version: Version = None) -> Decorator:
     """Make and register a template of (tokens, t), which sees the whole sequence."""
-    return _decorator("window", name)
+    return _decorator("window", name, version)
 
 
-def label_template(name: str) -> Callable[[Callable[..., Any]], FeatureTemplate]:
+def label_template(name: str, version: Version = None) -> Decorator:
     """Make and register a template of h(y). In `g * h`, labels with one feature share weights."""
-    return _decorator("label", name)
+    return _decorator("label", name, version)

@@ -1,8 +1,8 @@
 """A fitted model: a feature space and its weights. It never changes, so threads can share it."""
 
 import contextlib
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,8 +13,8 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import map_ahead, serial_blas
-from loglinear.inference.result import Result
-from loglinear.structures.base import Scores
+from loglinear.inference.result import Result, Search
+from loglinear.structures.base import Scores, Structure
 
 T = TypeVar("T")
 
@@ -29,12 +29,35 @@ class Model:
     l2: Any = None
     sparse: bool = False
     well_formed: bool = False
-    search: Any = None  # how l2="auto" chose
+    search: Search | None = None  # how l2="auto" chose
+    label_weights: Array | None = None  # in the training data, if that is known
+    weightless: tuple[Hashable, ...] = ()  # classes outside the space, of probability 0
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    def __reduce__(self) -> Any:
-        state = self.result, self.l2, self.sparse, self.well_formed, self.search
-        return Model, (replace(self.space), self.weights, *state)
+    def __reduce__(self) -> tuple[Any, ...]:
+        bare = replace(self, space=replace(self.space), cache={})
+        return Model, tuple(getattr(bare, part.name) for part in fields(self))
+
+    @property
+    def structure(self) -> Structure:
+        """The structure of the fit, whatever the estimator's parameter has become since."""
+        return self.space.encoder.structure
+
+    @cached_property
+    def columns(self) -> Mapping[Any, int]:
+        """The place of each class, weightless or not, in a row of probabilities."""
+        classes: list[Any] = [*self.space.classes, *self.weightless]
+        with contextlib.suppress(TypeError):
+            classes = sorted(classes) if self.weightless else classes
+        return {label: column for column, label in enumerate(classes)}
+
+    def widened(self, table: Array, fill: float) -> Array:
+        """A table over the space's classes, with a column of `fill` for each weightless one."""
+        if not self.weightless:
+            return table
+        wide = np.full((len(table), len(self.columns)), fill, float)
+        wide[:, [self.columns[label] for label in self.space.classes]] = table
+        return wide
 
     @cached_property
     def pruned(self) -> "Model":

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.contract.types import Examples, SampleWeight, Targets
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.labels import SETS, allowed_by, check_lengths
@@ -43,7 +44,7 @@ class CRF(PathModel):
         return list(map(labels.__getitem__, map(slice, ends, ends[1:])))
 
     @per_partition
-    def predict_marginals(self, X: Any, *, allowed: Any = None) -> list[Array]:
+    def predict_marginals(self, X: Examples, *, allowed: Targets | None = None) -> list[Array]:
         """For each sequence, p(label | x, allowed) as an array of positions × `classes_`."""
         return [
             table[lo:hi]
@@ -51,7 +52,7 @@ class CRF(PathModel):
             for lo, hi in itertools.pairwise(encoded.bounds.tolist())
         ]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
         """The share of tokens predicted right, among those that have a label."""
         return self._accuracy(self._portions(X, self._need(y), sample_weight), _matches)
 

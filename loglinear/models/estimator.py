@@ -3,26 +3,31 @@
 import copy
 import operator
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from os import PathLike
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from loglinear import partitioned
-from loglinear.encoding.encoder import Encoded
+from loglinear.contract.answers import Answers
+from loglinear.contract.errors import ConvergenceWarning, with_sklearn_base
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.encoding.extractor import as_templates
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
 from loglinear.encoding.tables import labelled
+from loglinear.encoding.targets import comparable, noting
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.features.matrices import ColumnCountError
 from loglinear.inference.model import Model
 from loglinear.inference.weights import Key, Weights, keys_at
-from loglinear.models.contract import Contract, ConvergenceWarning, with_sklearn_base
-from loglinear.models.fitted import Fitted
+from loglinear.parallel.shards import Shards
+from loglinear.partitioned.targets import weightless
 from loglinear.settings import Settings
-from loglinear.storage import restoring, saving
+from loglinear.storage.persistent import Persistent
 from loglinear.structures.base import Scores
 
 if TYPE_CHECKING:
@@ -31,7 +36,7 @@ if TYPE_CHECKING:
     from loglinear.training.objective import Objective
 
 
-class LogLinear(Settings, Fitted, Contract):
+class LogLinear(Settings, Persistent):
     """p(y | x) = exp(w · φ(x, y)) / Z(x), with φ from `features` and y ranging over `structure`.
 
     features: templates, or None for ready-made features, raw text or raw tokens.
@@ -53,38 +58,53 @@ class LogLinear(Settings, Fitted, Contract):
     random_state, warm_start, verbose: as in scikit-learn.
     """
 
-    _kind = "LogLinear"  # what a model file calls this class
+    _kind = "LogLinear"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+    def fit(
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        validation: Validation = None,
+    ) -> Self:
         """Train on X and y, which may be generators. `validation=(X, y)` stops early."""
         return self._fit(X, y, sample_weight, None, validation)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, candidates: Any, validation: Any) -> Self:
-        from loglinear.training import fitting  # a process that only predicts never loads it
+    def _fit(
+        self,
+        X: Examples,
+        y: Targets,
+        weights: SampleWeight,
+        candidates: Candidates,
+        validation: Validation,
+    ) -> Self:
+        # A process that only predicts never loads these.
+        from loglinear.training import fitting, warm_start
+        from loglinear.training.tally import Tally
 
         self._check()
-        self._need(y)
-        if validation is not None:
-            if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-                raise ValueError("validation must be (X, y), or (X, y, candidates)")
-            inputs, outputs, options = (*validation, None)[:3]
-            validation = self._portions(inputs, self._need(outputs), None, options)
-        old = vars(self).get("_fitted") if self.warm_start else None
-        if old is not None and self.hash_bits and not old.space.encoder.hashes(self.hash_bits):
-            raise ValueError(
-                f"a warm start cannot change hash_bits to {self.hash_bits}: "
-                "keep the model's own, or set warm_start=False"
-            )
+        data = X, self._need(y), weights, candidates
+        if old := vars(self).get("_fitted") if self.warm_start else None:
+            warm_start.check_hashing(old, self.hash_bits)
+        settings, tally = self._snapshot(), Tally(old)
+        held = self._validation(validation)
 
-        def source() -> Any:
+        def source() -> tuple[Encoder, Shards]:
             if partitioned.is_partitioned(X):
-                return partitioned.read(
-                    self, self._portions, (X, y, sample_weight, candidates), old
-                )
-            return fitting.read(self, self._portions(X, y, sample_weight, candidates), old)
+                encoder, shards = partitioned.read(settings, self._portions, data, old)
+                tally.weightless |= weightless(encoder, y, weights)
+            else:
+                stream = noting(self._portions(*data), settings.structure, tally.weightless)
+                encoder, shards = fitting.read(settings, stream, old)
+            tally.take(settings, encoder, shards)
+            return encoder, shards
 
-        model = fitting.fit(self, source, old, validation, self._with_model, self._select)
-        self._fitted = model
+        def wrap(model: Model) -> LogLinear:
+            return self._with_model(tally.recorded(model))
+
+        model = fitting.fit(settings, source, old, held, wrap, self._select)
+        self._fitted = tally.recorded(model)
         if not model.result.converged and not model.result.stop.startswith("stopped"):
             warnings.warn(
                 f"the fit did not converge: {model.result.stop}",
@@ -93,7 +113,22 @@ class LogLinear(Settings, Fitted, Contract):
             )
         return self
 
-    def _need(self, y: Any) -> Any:
+    def _snapshot(self) -> Self:
+        """The settings of one fit, with templates and a structure that nobody else can edit."""
+        other, given = copy.copy(self), self.features
+        templates = None if given is None else as_templates(given)
+        other.features, other.structure = copy.deepcopy((templates, self.structure))
+        return other
+
+    def _validation(self, given: Validation) -> Iterator[Portion] | None:
+        if given is None:
+            return None
+        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+            raise ValueError("validation must be (X, y), or (X, y, candidates)")
+        X, y, candidates = (*given, None)[:3]
+        return self._portions(X, self._need(y), None, candidates)
+
+    def _need(self, y: Targets | None) -> Targets:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -110,9 +145,16 @@ class LogLinear(Settings, Fitted, Contract):
         return other
 
     def _portions(
-        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+        self,
+        X: Examples,
+        y: Targets | None = None,
+        weights: SampleWeight = None,
+        candidates: Candidates = None,
     ) -> Iterator[Portion]:
         return portions(X, y, weights, candidates)
+
+    def _scored(self, portions: Iterable[Portion]) -> Iterator[Portion]:
+        return comparable(portions, self._model.structure, self._model.columns)
 
     def _encode(self, portion: Portion) -> Encoded:
         try:
@@ -127,12 +169,12 @@ class LogLinear(Settings, Fitted, Contract):
 
     def _best(self, scores: Scores) -> Array:
         """The label number of each site in the best output."""
-        return self.structure.best(scores)
+        return self._model.structure.best(scores)
 
     def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
         labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
         labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
-        return list(map(self.structure.output, portion.inputs, labellings))
+        return list(map(self._model.structure.output, portion.inputs, labellings))
 
     def _predict(self, portion: Portion) -> Any:
         encoded = self._encode(portion)
@@ -141,14 +183,14 @@ class LogLinear(Settings, Fitted, Contract):
         )
 
     @partitioned.per_partition
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Examples) -> Any:
         """The most probable y for each x."""
-        return [y for portion in self._portions(X) for y in self._predict(portion)]
+        return Answers(y for portion in self._portions(X) for y in self._predict(portion))
 
     def _accuracy(self, data: Iterable[Portion], matches: Callable[[Any, Any], Any]) -> float:
         """`matches(predicted, y)` gives, for an example, how many are right and of how many."""
         right = total = 0.0
-        for portion in labelled(data):
+        for portion in self._scored(labelled(data)):
             predicted = self._predict(portion._replace(outputs=None))
             some = portion.weights @ np.array(list(map(matches, predicted, portion.outputs)), float)
             right, total = right + some[0], total + some[1]
@@ -156,16 +198,16 @@ class LogLinear(Settings, Fitted, Contract):
             raise ValueError("there are no examples to score")
         return float(right / total)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
         """The share of examples predicted exactly."""
         return self._accuracy(
             self._portions(X, self._need(y), sample_weight), lambda a, b: (operator.eq(a, b), 1)
         )
 
-    def log_probability(self, X: Any, y: Any, **data: Any) -> Array:
+    def log_probability(self, X: Examples, y: Targets, **data: Candidates) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label."""
         problem, results = self._model.space.problem, [np.empty(0)]
-        for portion in self._portions(X, self._need(y), **data):
+        for portion in self._scored(self._portions(X, self._need(y), None, **data)):
             encoded = self._encode(portion)
             results.append(
                 -self._run(encoded, lambda scores, batch: problem.residuals(batch, scores))
@@ -174,42 +216,44 @@ class LogLinear(Settings, Fitted, Contract):
                 results[-1][~encoded.possible] = -np.inf
         return np.concatenate(results)
 
-    def _objective(self, X: Any, y: Any, weights: Any, **data: Any) -> tuple["Objective", Array]:
+    def _objective(
+        self, X: Examples, y: Targets | None, weights: SampleWeight, **data: Candidates
+    ) -> tuple["Objective", Array]:
         from loglinear.training.held_out import objective_on
 
-        model, portions = self._model, labelled(self._portions(X, y, weights, **data))
+        model, portions = self._model, self._scored(labelled(self._portions(X, y, weights, **data)))
         objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
         return objective, model.weights.astype(float)
 
     def observed_counts(
-        self, X: Any, y: Any, sample_weight: Any = None, **data: Any
+        self, X: Examples, y: Targets, sample_weight: SampleWeight = None, **data: Candidates
     ) -> Mapping[Key, float]:
         """Σ φ(x, y), with the keys of `weights_`. Examples with unknown labels are left out."""
         objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return Weights(self._model.space, objective.observed_counts(w))
 
     def expected_counts(
-        self, X: Any, sample_weight: Any = None, **data: Any
+        self, X: Examples, sample_weight: SampleWeight = None, **data: Candidates
     ) -> Mapping[Key, float]:
         """Σ E[φ(x, ·)] under the model, with the keys of `weights_`."""
         objective, w = self._objective(X, None, sample_weight, **data)
         return Weights(self._model.space, objective.expected_counts(w))
 
-    def entropy(self, X: Any, sample_weight: Any = None, **data: Any) -> float:
+    def entropy(self, X: Examples, sample_weight: SampleWeight = None, **data: Candidates) -> float:
         """The conditional entropy H(y | x) in nats, as a mean over the examples."""
         objective, w = self._objective(X, None, sample_weight, **data)
         if not (weight := sum(batch.weights.sum() for batch in objective.shards.in_memory() or ())):
             raise ValueError("there are no examples to take the entropy of")
         return float(objective.entropy(w) / weight)
 
-    def phi(self, x: Any, y: Any, **data: Any) -> dict[Key, float]:
+    def phi(self, x: object, y: object, **data: Candidates) -> dict[Key, float]:
         """The non-zero features of one input and output, with the keys of `weights_`."""
         objective, w = self._objective([x], [y], None, **_of_one(data))
         counts = objective.observed_counts(w)
         places = np.flatnonzero(counts)
         return dict(zip(keys_at(self._model.space, places), counts[places].tolist(), strict=True))
 
-    def explain(self, x: Any, position: int = 0, **data: Any) -> "Explanation":
+    def explain(self, x: object, position: int = 0, **data: Candidates) -> "Explanation":
         """Each feature's share of the winning label's margin over the runner-up, at a position."""
         from loglinear.insight.explanation import explain
 
@@ -217,7 +261,13 @@ class LogLinear(Settings, Fitted, Contract):
         return explain(self._model, portion, self._best, position)
 
     def summary(
-        self, X: Any, y: Any, sample_weight: Any = None, *, reference: Any = None, **data: Any
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        reference: Hashable = None,
+        **data: Candidates,
     ) -> "Summary":
         """Standard errors, z and p, from the Hessian on the training data X and y.
 
@@ -227,24 +277,6 @@ class LogLinear(Settings, Fitted, Contract):
 
         objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return summarise(self._model, objective, w, self.l2_, reference)
-
-    def save(self, path: str | PathLike[str], notes: Any = None) -> None:
-        """Write the model to one file, atomically. `notes`, any JSON, is loaded as `notes_`."""
-        notes = getattr(self, "notes_", None) if notes is None else notes
-        saving.save(path, self._kind, self.get_params(), self._model, notes)
-
-    @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """Read a model that `save` wrote."""
-        kind, params, model, notes = restoring.load(path)
-        known = [cls]
-        for found in known:  # it grows: the nearest subclass of that kind is met first
-            if found._kind == kind:
-                estimator = found(**{k: v for k, v in params.items() if k in found._defaults()})
-                estimator._fitted, estimator.notes_ = model, notes
-                return estimator
-            known += found.__subclasses__()
-        raise ValueError(f"{path} holds a {kind!s:.40}, not a {cls._kind}: use loglinear.load")
 
 
 def _of_one(data: dict[str, Any]) -> dict[str, Any]:

@@ -4,38 +4,24 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from loglinear.contract.errors import with_sklearn_base
+from loglinear.contract.routing import request_setter
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
 from loglinear.encoding.candidates import position
 from loglinear.encoding.portions import Portion, portions
-from loglinear.engine.arrays import Array, offsets
-from loglinear.models.contract import with_sklearn_base
+from loglinear.engine.arrays import Array
+from loglinear.inference import scoring
+from loglinear.inference.fitted import as_array
 from loglinear.models.estimator import LogLinear
-from loglinear.models.fitted import as_array
 from loglinear.partitioned import per_partition
-from loglinear.structures import Choice, Enumeration, Scores, Structure
+from loglinear.structures import Enumeration, Structure
 
-Finish = Callable[[Scores], Array]  # gives the nodes that a method returns, and may overwrite them
-
-
-def _structure(scores: Scores) -> Structure:
-    return Choice() if scores.nodes.shape[1] == 1 else Enumeration()
-
-
-def _as_they_are(scores: Scores) -> Array:
-    return scores.nodes
-
-
-def _probabilities(scores: Scores) -> Array:
-    _structure(scores).marginals(scores, np.ones(len(scores.bounds) - 1))
-    return scores.nodes
-
-
-def _log_probabilities(scores: Scores) -> Array:
-    log_z = _structure(scores).marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
-    return scores.nodes - log_z.repeat(np.diff(scores.bounds))[:, None]
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
 
 
 @dataclass(eq=False, repr=False)
@@ -52,54 +38,64 @@ class MaxEnt(LogLinear):
     transitions: str = field(default="none", init=False)
     _kind = "MaxEnt"
 
+    set_predict_proba_request = request_setter("predict_proba")
+    set_predict_log_proba_request = request_setter("predict_log_proba")
+    set_decision_function_request = request_setter("decision_function")
+
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
         *,
-        candidates: Any = None,
-        validation: Any = None,
+        candidates: Candidates = None,
+        validation: Validation = None,
     ) -> Self:
         """Train on X and y, which may be generators. `validation=(X, y)` stops early."""
         return self._fit(X, y, sample_weight, candidates, validation)
 
     def _portions(
-        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+        self,
+        X: Examples,
+        y: Targets | None = None,
+        weights: SampleWeight = None,
+        candidates: Candidates = None,
     ) -> Iterator[Portion]:
         candidates = self.candidates if candidates is None else candidates
         if candidates is None and getattr(y, "ndim", 1) != 1:
             y = _one_column(np.asarray(y))
-        return portions(X, y, weights, candidates)
+        data = portions(X, y, weights, candidates)
+        return data if y is None or candidates is not None else map(self._of_classes, data)
 
-    def _scores(
-        self, portion: Portion, finish: Finish = _as_they_are
-    ) -> tuple[Array, Array | None]:
-        """A matrix of scores; with candidates, one long vector and the bounds of each example."""
-        space = self._model.space
-        if portion.candidates is None or space.encoder.candidates:
-            encoded = self._encode(portion)
-            scores = self._run(encoded, lambda scores, _: finish(scores)[:, : scores.labels])
-            return (scores, None) if portion.candidates is None else (scores[:, 0], encoded.bounds)
-        # A model of fixed labels, asked to choose among some of them.
-        scores, numbers = self._scores(portion._replace(candidates=None))[0], space.encoder.labels
-        if unknown := [y for some in portion.candidates for y in some if y not in numbers]:
-            raise ValueError(
-                f"the candidate {unknown[0]!r:.60} is not a label, "
-                "and the model was fitted without candidates"
+    def _of_classes(self, portion: Portion) -> Portion:
+        """The portion, unless it is shaped as a tagger's."""
+        if isinstance(label := portion.outputs[0], list | np.ndarray):
+            raise TypeError(
+                f"each label must be a single, hashable value, not {label!r:.60}: "
+                "for a label on each token, use CRF"
             )
-        picked = [
-            row[[numbers[y] for y in some]]
-            for row, some in zip(scores, portion.candidates, strict=True)
-        ]
-        nodes, bounds = np.concatenate(picked).reshape(-1, 1), offsets(list(map(len, picked)))
-        return finish(Scores(nodes, np.zeros((0, 0)), bounds, 1))[:, 0], bounds
+        x = portion.inputs[0] if isinstance(portion.inputs, list) else None
+        if self.features is None and isinstance(x, list) and x and isinstance(x[0], dict):
+            raise TypeError("each x must be one dict, not a list of them: for sequences, use CRF")
+        return portion
 
-    def _tabulate(self, X: Any, candidates: Any, finish: Finish) -> Any:
-        """All scores, finished: a matrix, or an array for each example."""
+    def _scores(self, portion: Portion, scale: scoring.Scale) -> tuple[Array, Array | None]:
+        """A matrix of scores; with candidates, one long vector and the bounds of each example."""
+        model = self._model
+        if portion.candidates is not None and not model.space.encoder.candidates:
+            table, _ = self._scores(portion._replace(candidates=None), scoring.SCORES)
+            return scoring.among(table, model.columns, portion.candidates, scale)
+        encoded = self._encode(portion)
+        table = self._run(encoded, lambda scores, _: scale.of(scores)[:, : scores.labels])
+        if portion.candidates is None:
+            return model.widened(table, scale.ruled_out), None
+        return table[:, 0], encoded.bounds
+
+    def _tabulate(self, X: Examples, candidates: Candidates, scale: scoring.Scale) -> Any:
+        """All scores, on a scale: a matrix, or an array for each example."""
         k, results = len(self.classes_), []
         for portion in self._portions(X, candidates=candidates):
-            scores, bounds = self._scores(portion, finish)
+            scores, bounds = self._scores(portion, scale)
             if bounds is None:
                 results.append(np.ascontiguousarray(scores))
             else:
@@ -108,19 +104,15 @@ class MaxEnt(LogLinear):
             return results
         return results[0] if len(results) == 1 else np.concatenate([np.empty((0, k)), *results])
 
-    def _predict(self, portion: Portion) -> Any:
-        scores, bounds = self._scores(portion)
+    def _predict(self, portion: Portion) -> Array | list[Any]:
+        scores, bounds = self._scores(portion, scoring.SCORES)
         if bounds is None:
             return self.classes_[scores.argmax(axis=1)]
-        highest = np.maximum.reduceat(scores, bounds[:-1])
-        top = np.flatnonzero(scores == np.repeat(highest, np.diff(bounds)))
-        places = top[np.searchsorted(top, bounds[:-1])] - bounds[:-1]
-        return [
-            some[place] for some, place in zip(portion.candidates, places.tolist(), strict=True)
-        ]
+        places = scoring.first_highest(scores, bounds)
+        return [some[place] for some, place in zip(portion.candidates, places, strict=True)]
 
     @per_partition
-    def predict(self, X: Any, *, candidates: Any = None) -> Array:
+    def predict(self, X: Examples, *, candidates: Candidates = None) -> Array:
         """The most probable label, or candidate, for each example."""
         classes = self.classes_
         results = [self._predict(portion) for portion in self._portions(X, candidates=candidates)]
@@ -129,32 +121,45 @@ class MaxEnt(LogLinear):
         return np.concatenate([classes[:0], *results])
 
     @per_partition
-    def predict_log_proba(self, X: Any, *, candidates: Any = None) -> Any:
+    def predict_log_proba(self, X: Examples, *, candidates: Candidates = None) -> Any:
         """log p(y | x): a row over `classes_` or, with candidates, an array for each example."""
-        return self._tabulate(X, candidates, _log_probabilities)
+        return self._tabulate(X, candidates, scoring.LOG_PROBABILITIES)
 
     @per_partition
-    def predict_proba(self, X: Any, *, candidates: Any = None) -> Any:
+    def predict_proba(self, X: Examples, *, candidates: Candidates = None) -> Any:
         """p(y | x): a row over `classes_` or, with candidates, an array for each example."""
-        return self._tabulate(X, candidates, _probabilities)
+        return self._tabulate(X, candidates, scoring.PROBABILITIES)
 
     @per_partition
-    def decision_function(self, X: Any, *, candidates: Any = None) -> Any:
+    def decision_function(self, X: Examples, *, candidates: Candidates = None) -> Any:
         """w · φ(x, y), laid out as the probabilities are; with two labels, second less first."""
-        scores = self._tabulate(X, candidates, _as_they_are)
+        scores = self._tabulate(X, candidates, scoring.SCORES)
         binary = isinstance(scores, np.ndarray) and scores.shape[1] == 2
         return scores[:, 1] - scores[:, 0] if binary else scores
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, candidates: Any = None) -> float:
+    def score(
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        candidates: Candidates = None,
+    ) -> float:
         """Accuracy."""
         data = self._portions(X, self._need(y), sample_weight, candidates)
         return self._accuracy(data, lambda predicted, gold: (position([predicted], gold) + 1, 1))
 
-    def __sklearn_tags__(self) -> Any:
+    @property
+    def penalty(self) -> str:
+        """By this, scikit-learn's `SelectFromModel` knows to keep what L1 left."""
+        return "l1" if self.l1 else "l2"
+
+    def __sklearn_tags__(self) -> "Tags":
         from sklearn.utils import ClassifierTags
 
         tags = super().__sklearn_tags__()
-        if self.candidates is None:  # candidates cannot be stratified or binarised as classes are
+        # Candidates cannot be stratified or binarised as classes are.
+        if self.candidates is None and not self._requests.get("fit", {}).get("candidates"):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.input_tags.sparse = True
         return tags
@@ -163,7 +168,8 @@ class MaxEnt(LogLinear):
 def _one_column(y: Array) -> Array:
     if y.ndim != 2 or y.shape[1] != 1:
         raise ValueError(
-            f"y should be a 1d array with a label for each example, not of shape {y.shape}"
+            f"y should be a 1d array with a label for each example, not of shape {y.shape}: "
+            "for a label on each token, use CRF"
         )
     message = "A column-vector y was passed when a 1d array was expected"
     warnings.warn(message, with_sklearn_base(UserWarning, "DataConversionWarning"), 5)

@@ -1,13 +1,15 @@
 """What `CRF` and `Segmenter` share: constraints, allowed labels, marginals and the n best."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from loglinear import tagging
+from loglinear.contract.answers import Answers
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
@@ -46,12 +48,16 @@ class PathModel(LogLinear):
         _listed_pairs(self.constraints)
 
     def _portions(
-        self, X: Any, y: Any = None, weights: Any = None, candidates: Any = None
+        self,
+        X: Examples,
+        y: Targets | None = None,
+        weights: SampleWeight = None,
+        candidates: Candidates = None,
     ) -> Iterator[Portion]:
-        for portion in self._pieces(portions(X, y, weights, candidates)):
+        for portion in self._pieces(map(_of_sequences, portions(X, y, weights, candidates))):
             yield portion._replace(inputs=_held(portion.inputs), outputs=_held(portion.outputs))
 
-    def _limited(self, X: Any, allowed: Any) -> Iterator[tuple[Portion, Encoded]]:
+    def _limited(self, X: Examples, allowed: Targets | None) -> Iterator[tuple[Portion, Encoded]]:
         """Encoded portions, each with the labels that its sites are allowed."""
         encode = self._encode if allowed is None else self._encode_allowed
         for portion in self._pieces(portions(X, allowed, names=("allowed", "", ""))):
@@ -59,7 +65,7 @@ class PathModel(LogLinear):
 
     @property
     def _paths(self) -> Any:
-        return self._model.space.encoder.structure
+        return self._model.structure
 
     def _penalties(self) -> Array | None:
         """−inf for each forbidden pair of labels, the start and the end coming last."""
@@ -93,11 +99,11 @@ class PathModel(LogLinear):
         return self._decode(portion, self._encode(portion))
 
     @per_partition
-    def predict(self, X: Any, *, allowed: Any = None) -> list[list[Any]]:
+    def predict(self, X: Examples, *, allowed: Targets | None = None) -> list[list[Any]]:
         """The most probable y for each x."""
-        return [y for data in self._limited(X, allowed) for y in self._decode(*data)]
+        return Answers([y for data in self._limited(X, allowed) for y in self._decode(*data)])
 
-    def _marginals(self, X: Any, allowed: Any) -> Iterator[tuple[Encoded, Array]]:
+    def _marginals(self, X: Examples, allowed: Targets | None) -> Iterator[tuple[Encoded, Array]]:
         """Each portion, and the probability of each label at its sites."""
 
         def marginals(scores: Scores) -> Array:
@@ -108,7 +114,7 @@ class PathModel(LogLinear):
             yield encoded, self._run(encoded, _within_allowed(marginals))
 
     @per_partition
-    def predict_nbest(self, X: Any, n: int, *, allowed: Any = None) -> list[Ranked]:
+    def predict_nbest(self, X: Examples, n: int, *, allowed: Targets | None = None) -> list[Ranked]:
         """For each x, up to n pairs of y and p(y | x, allowed), best first."""
         if not isinstance(n, int | np.integer) or n < 1:
             raise ValueError(f"n must be a whole number from 1, not {n!r}")
@@ -142,6 +148,18 @@ def _listed_pairs(constraints: Any) -> bool:
     raise ValueError(
         f'constraints must be "auto", None or a list of pairs of labels, not {constraints!r:.60}'
     )
+
+
+def _of_sequences(portion: Portion) -> Portion:
+    """The portion, unless it is shaped as a classifier's."""
+    if portion.outputs is not None:
+        y = portion.outputs[0]
+        if isinstance(y, str | bytes) or not isinstance(y, Iterable | None):
+            raise TypeError(
+                f"each y must be a list, such as a label for each token, not {y!r:.60}: "
+                "for one label for each example, use MaxEnt; for one sequence, pass [x] and [y]"
+            )
+    return portion
 
 
 def _held(sequences: Any) -> Any:

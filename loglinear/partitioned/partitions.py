@@ -6,6 +6,7 @@ import operator
 import uuid
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 from loglinear.features.sites import TemplateError
@@ -16,12 +17,12 @@ Pick = Callable[[Any], Any] | None  # from a partition to one argument's share o
 def over_partitions(function: Callable[..., Any], arguments: Mapping[str, Any]) -> list[Any]:
     """A delayed `function(number, **partitions)` for each partition of the arguments.
 
-    None and functions are passed as they are. The tasks that read a partition are fused with the
-    call where they can be, so a partition that is a generator streams through it.
+    None, numbers and functions are passed as they are. Tasks that read a partition are fused with
+    the call where they can be, so a partition that is a generator streams through it.
     """
     from dask.bag import Bag
 
-    whole = {name: v for name, v in arguments.items() if v is None or callable(v)}
+    whole = {name: v for name, v in arguments.items() if isinstance(v, Real | None) or callable(v)}
     split = {name: v for name, v in arguments.items() if name not in whole}
     graph: dict[Hashable, object] = {}
     keys, fields = {}, {}

@@ -1,4 +1,4 @@
-"""The bytes of a model file: JSON and arrays, versioned, checksummed and written atomically.
+"""The bytes of a model file: JSON and arrays, versioned and checksummed.
 
 magic (10 bytes) | version (uint16) | CRC-32 of the rest (uint32) | header length (uint64)
 header: UTF-8 JSON, with "arrays": {name: [dtype, length]}
@@ -6,19 +6,16 @@ the arrays, little-endian, in that order, each starting on a multiple of 8
 """
 
 import json
-import os
-import secrets
-import shutil
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.storage.migration import migrate
+from loglinear.storage import files
+from loglinear.storage.migration import Arrays, Header, migrate
 
 VERSION = 2
 MAGIC = b"loglinear\n"
@@ -30,9 +27,7 @@ class ModelFileError(ValueError):
     """A file is not a model, is damaged, or comes from a newer release."""
 
 
-def write(
-    path: str | os.PathLike[str], header: dict[str, Any], arrays: Mapping[str, Array]
-) -> None:
+def write(file: files.File, header: Header, arrays: Mapping[str, Array]) -> None:
     """Write a header and arrays."""
     arrays = {
         name: np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for name, a in arrays.items()
@@ -45,42 +40,28 @@ def write(
     checksum = 0
     for piece in pieces:
         checksum = zlib.crc32(piece, checksum)
-    write_atomically(path, [MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
+    files.write(file, [MAGIC, struct.pack("<HI", VERSION, checksum), *pieces])
 
 
-def write_atomically(path: str | os.PathLike[str], pieces: Iterable[Any]) -> None:
-    """Write beside the target and rename, so that a crash or a full disk spares the old file."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot save a model to {path}: it is not a regular file")
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
+def check_version(name: str, version: int) -> None:
+    """Refuse a model of a later format."""
+    if version > VERSION:
+        raise ModelFileError(
+            f"{name} has format version {version}, newer than this release reads ({VERSION}): "
+            "upgrade loglinear"
+        )
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Array]]:
+def read(file: files.File | files.Fetched) -> tuple[Header, Arrays]:
     """The header and the arrays, in today's format. The arrays are views of the file's bytes."""
-    with open(path, "rb") as file:
-        start = file.read(_START.size)
-        if not start or not MAGIC.startswith(start[: len(MAGIC)]):
-            raise ModelFileError(f"{path} is not a loglinear model")
-        _, version, checksum, length = _START.unpack(start.ljust(_START.size, b"\0"))
-        if version > VERSION:
-            raise ModelFileError(
-                f"{path} has format version {version}, newer than this release reads ({VERSION}): "
-                "upgrade loglinear"
-            )
-        data = np.fromfile(file, np.uint8)
+    path, whole = files.fetch(file, MAGIC)
+    start, data = whole[: _START.size].tobytes(), whole[_START.size :]
+    if not start:
+        raise ModelFileError(f"{path} is not a loglinear model: it is empty, or was already read")
+    if not MAGIC.startswith(start[: len(MAGIC)]):
+        raise ModelFileError(f"{path} is not a loglinear model")
+    _, version, checksum, length = _START.unpack(start.ljust(_START.size, b"\0"))
+    check_version(path, version)
     if version < 1 or not len(data) or zlib.crc32(data.data, zlib.crc32(start[-8:])) != checksum:
         raise ModelFileError(
             f"{path} is damaged: it was cut short or altered, and fails its checksum"

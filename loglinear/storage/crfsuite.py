@@ -12,7 +12,6 @@ weights' values and labels twice, so the reader checks one telling against the o
 
 import math
 import struct
-from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +28,7 @@ from loglinear.inference.result import Result
 from loglinear.limits import MAX_LINKED_LABELS
 from loglinear.storage.container import ModelFileError
 from loglinear.storage.cqdb import as_words, need, pack_names, runs, unpack_names, words
+from loglinear.storage.files import Fetched
 from loglinear.structures import Chain
 
 MAGIC = b"lCRF"
@@ -48,12 +48,12 @@ class Contents(NamedTuple):
     transitions: Array
 
 
-def read(path: str | PathLike[str]) -> Model:
+def read(file: Fetched) -> Model:
     """The model in a file that CRFsuite wrote."""
     try:
-        return _model(_unpack(np.fromfile(path, np.uint8)))
+        return _model(_unpack(file.data))
     except ValueError as error:
-        raise ModelFileError(f"{path} is not a valid CRFsuite model: {error}") from None
+        raise ModelFileError(f"{file.name} is not a valid CRFsuite model: {error}") from None
 
 
 def _unpack(data: Array) -> Contents:
@@ -134,6 +134,22 @@ def contents_of(model: Model) -> Contents:
     used, states["source"] = np.unique(states["source"], return_inverse=True)
     attributes = Names.packed(*space.vocabularies[INPUT].packed().take(used))  # type: ignore[union-attr]
     return Contents(space.classes, attributes, states, transitions)
+
+
+def header_of(data: bytes) -> dict[str, str]:
+    """The fields at the start of a file, as `crfsuite dump` names and writes them."""
+    magic, size, kind, version, features, labels, attributes, *starts = _HEADER.unpack_from(data)
+    chunks = ("features", "labels", "attrs", "labelrefs", "attrrefs")
+    return {
+        "magic": magic.decode(),
+        "size": str(size),
+        "type": kind.decode(),
+        "version": str(version),
+        "num_features": str(features),
+        "num_labels": str(labels),
+        "num_attrs": str(attributes),
+        **{f"off_{name}": f"0x{start:X}" for name, start in zip(chunks, starts, strict=True)},
+    }
 
 
 def pack(contents: Contents) -> bytes:

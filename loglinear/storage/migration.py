@@ -72,10 +72,16 @@ def _describe_columns(header: Header, arrays: Arrays) -> None:
     last.update(name="Tabular", params={"columns": to_json(columns)})
 
 
+def _add_fields(header: Header, arrays: Arrays) -> None:
+    """Format 1 has no class of probability 0, and is never a pickle's."""
+    header.update(weightless=to_json([]), sparse=False, search=None)
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
         _name_registries,
+        _add_fields,
         _name_choice,
         _describe_columns,
     ],

@@ -1,8 +1,8 @@
 """From a model file to a model, through the checks that stand between a file and the kernels."""
 
+import copy
 import math
 import re
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ from loglinear.engine.layout import Grid
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.template import FeatureTemplate
 from loglinear.inference.model import Model
-from loglinear.inference.result import Result
+from loglinear.inference.result import Result, Search
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS
-from loglinear.registry import ArrayStore, UnknownNameError, from_json
-from loglinear.storage import container
+from loglinear.registry import EditedError, Store, UnknownNameError, from_json
+from loglinear.storage import container, files
 from loglinear.storage.container import ModelFileError
 from loglinear.storage.migration import Arrays, Header
 from loglinear.structures import Structure
@@ -35,35 +35,40 @@ _MALFORMED = (
 )
 
 
-def load(path: str | PathLike[str]) -> tuple[str, dict[str, Any], Model, Any]:
+def load(
+    file: files.File | files.Fetched, accept_edits: bool
+) -> tuple[str, dict[str, Any], Model, object]:
     """The kind of estimator, its parameters, the model and the notes."""
+    fetched = files.fetch(file, container.MAGIC)
     try:
-        header, arrays = container.read(path)
-        model = _model(header, arrays)
-        params = _params(header, ArrayStore(arrays), model.space.encoder)
+        header, arrays = container.read(fetched)
+        model = model_of(header, store := Store(arrays, accept_edits=accept_edits))
+        params = _params(header, store, model.space.encoder)
         return header["kind"], params, model, header["notes"]
-    except (ModelFileError, UnknownNameError):
+    except (EditedError, ModelFileError, UnknownNameError):
         raise
     except _MALFORMED as error:
-        raise ModelFileError(f"{path} is not a valid model: {error!s:.200}") from error
+        raise ModelFileError(f"{fetched.name} is not a valid model: {error!s:.200}") from error
 
 
-def _need(good: Any, what: str) -> None:
+def _need(good: object, what: str) -> None:
     if not good:
         raise ValueError(f"{what} cannot be right")
 
 
-def _params(header: Header, store: ArrayStore, encoder: Encoder) -> dict[str, Any]:
+def _params(header: Header, store: Store, encoder: Encoder) -> dict[str, Any]:
     params = {key: from_json(value, store) for key, value in header["params"].items()}
     _need(isinstance(params.get("n_jobs"), int | None), "n_jobs")
     name = "Enumeration" if encoder.candidates else encoder.structure.name
     _need(_STRUCTURES.get(header["kind"], name) == name, "its structure")
     features = encoder.templates if header["own_templates"] else None
-    return {**params, "features": features, "structure": encoder.structure}
+    return params | copy.deepcopy({"features": features, "structure": encoder.structure})
 
 
-def _model(header: Header, arrays: Arrays) -> Model:
-    encoder, total, weights = _encoder(header, arrays), float(header["total"]), arrays["weights"]
+def model_of(header: Header, store: Store) -> Model:
+    """The inverse of `saving.describe`."""
+    arrays = store.arrays
+    encoder, total, weights = _encoder(header, store), float(header["total"]), arrays["weights"]
     _need(0 <= total < math.inf, "its counts")
     counts = {family: arrays[f"{FAMILIES[family].name}.counts"] for family in encoder.reweighed}
     for family, some in counts.items():
@@ -77,17 +82,26 @@ def _model(header: Header, arrays: Arrays) -> Model:
     space = Space(encoder, pairs, counts, total)
     _need(len(weights) == space.problem.layout.size, "the number of weights")
     _need(weights.dtype.kind == "f" and np.isfinite(weights).all(), "a weight")
-    result, l2 = Result(**from_json(header["result"])), from_json(header["l2"])
-    return Model(space, weights, result, l2, well_formed=header["well_formed"] is True)
+    result, l2 = Result(**from_json(header["result"])), from_json(header["l2"], store)
+    model = Model(space, weights, result, l2, well_formed=header["well_formed"] is True)
+    model.sparse, model.label_weights = header["sparse"] is True, arrays.get("label_weights")
+    if (totals := model.label_weights) is not None:
+        _need(totals.dtype == float and len(totals) == len(space.classes), "its labels")
+        _need(((totals >= 0) & (totals < math.inf)).all(), "its labels")
+    model.weightless = tuple(from_json(header["weightless"], store))
+    _need(len(model.columns) == len(space.classes) + len(model.weightless), "its labels")
+    if header["search"] is not None:
+        model.search = Search(**from_json(header["search"], store))
+    return model
 
 
-def _encoder(header: Header, arrays: Arrays) -> Encoder:
-    store = ArrayStore(arrays)
+def _encoder(header: Header, store: Store) -> Encoder:
+    arrays = store.arrays
     structure = Structure.registry.build(header["structure"], store)
     templates = [FeatureTemplate.registry.build(spec, store) for spec in header["templates"]]
     vocabularies = {f: _vocabulary(FAMILIES[f].name, header, arrays) for f in TEMPLATED}
     matrix = {None: None, "input": INPUT, "joint": JOINT}[header["matrix"]]
-    classes = from_json(header["classes"])
+    classes = from_json(header["classes"], store)
     candidates, bias = header["candidates"] is True, header["bias"] is True
     encoder = Encoder(structure, templates, vocabularies, classes, bias, matrix)
     limit = MAX_LINKED_LABELS if structure.linked else MAX_LABELS

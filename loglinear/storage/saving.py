@@ -2,8 +2,7 @@
 
 import contextlib
 import dataclasses
-from os import PathLike
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -12,26 +11,41 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Columns, Index
 from loglinear.inference.model import Model
-from loglinear.registry import ArrayStore, to_json
+from loglinear.registry import Store, to_json
 from loglinear.storage import container
+from loglinear.storage.files import File
+from loglinear.storage.migration import Header
 
 
-def save(
-    path: str | PathLike[str], kind: str, params: dict[str, Any], model: Model, notes: Any
-) -> None:
+def save(file: File, kind: str, params: Mapping[str, object], model: Model, notes: object) -> None:
     """Write a model, with those of the estimator's parameters that are not functions."""
-    space, arrays = model.predictor.space, {"weights": model.predictor.weights}
-    encoder, store = space.encoder, ArrayStore()
-    for family in FAMILIES:
-        parts = _arrays(space, family.number, model.sparse)
-        arrays |= {f"{family.name}.{part}": array for part, array in parts.items()}
+    store = Store()
     header = {
         "kind": kind,
         "params": _plain(params, store),
         "own_templates": params["features"] is not None,
+        **describe(model, store),
+        "notes": notes,
+    }
+    container.write(file, header, store.arrays)
+
+
+def describe(model: Model, store: Store) -> Header:
+    """The model's part of the header. Its arrays go to the store. A pickle keeps L1's zeros."""
+    pickled = store.objects is not None
+    kept = model if pickled else model.predictor
+    space, encoder = kept.space, kept.space.encoder
+    store.arrays["weights"] = kept.weights
+    if model.label_weights is not None:
+        store.arrays["label_weights"] = model.label_weights
+    for family in FAMILIES:
+        parts = _arrays(space, family.number, kept is not model)
+        store.arrays |= {f"{family.name}.{part}": array for part, array in parts.items()}
+    return {
         "structure": encoder.structure.spec(store),
         "templates": [template.spec(store) for template in encoder.templates],
-        "classes": to_json(space.classes),
+        "classes": labels_to_json(space.classes, store),
+        "weightless": labels_to_json(list(model.weightless), store),
         "candidates": encoder.candidates,
         "bias": bool(encoder.bias),
         "matrix": None if encoder.matrix is None else FAMILIES[encoder.matrix].name,
@@ -45,15 +59,25 @@ def save(
             if isinstance(names, Columns)
         },
         "total": float(space.total),
-        "l2": to_json(model.l2),
+        "l2": to_json(model.l2, store),
+        "sparse": kept.sparse,
+        "search": to_json(dataclasses.asdict(model.search), store)
+        if pickled and model.search
+        else None,
         "well_formed": model.well_formed,
         "result": to_json(dataclasses.asdict(model.result)),
-        "notes": notes,
     }
-    container.write(path, header, arrays | store.arrays)
 
 
-def _plain(params: dict[str, Any], store: ArrayStore) -> dict[str, Any]:
+def labels_to_json(labels: list[Hashable], store: Store) -> object:
+    """A list of labels, or an error that says it was they that could not be saved."""
+    try:
+        return to_json(labels, store)
+    except TypeError as error:
+        raise TypeError(f"the labels cannot be saved: {error}") from None
+
+
+def _plain(params: Mapping[str, object], store: Store) -> Header:
     saved = {}
     for key, value in params.items():
         if key not in ("features", "structure"):

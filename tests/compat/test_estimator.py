@@ -225,7 +225,7 @@ def test_cross_validation_works():
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        *(({"algorithm": name}, f"algorithm='{name}'") for name in ("l2sgd", "ap", "pa", "arow")),
+        *(({"algorithm": name}, f"algorithm='{name}'") for name in ("ap", "pa", "arow")),
         ({"gamma": 1}, "gamma belongs to algorithm='arow'"),
         ({"trainer_cls": pycrfsuite.Trainer}, "trainer_cls"),
         ({"c2": -1}, "c2 must be a number from 0"),

@@ -107,7 +107,7 @@ def test_a_warm_start_begins_at_the_old_weights(kind, options, saved, tmp_path, 
     old = {key: w for key, w in model.weights_.items() if w}
     ended = Result(1.0, 0.0, 0, True, "")
     monkeypatch.setattr(Solver, "solve", lambda _, prior, start, *rest: (start, ended))
-    model.set_params(warm_start=True).fit(*kind.data(30, "cab", words=20))
+    model.set_params(warm_start=True).fit(*kind.data(30, "cadb", words=20))
     assert model.classes_.tolist() == list("abcd")
     assert {key: w for key, w in model.weights_.items() if w} == old
     assert any("w19" in key[0] for key in model.weights_)

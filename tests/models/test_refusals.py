@@ -38,7 +38,7 @@ BAD_DATA = {
 @pytest.mark.parametrize("warm", [False, True])
 @pytest.mark.parametrize("message", BAD_DATA)
 def test_bad_data_is_refused_by_name_and_leaves_the_estimator_as_it_was(message, warm):
-    model = MaxEnt(warm_start=warm).fit(X, ["a", "b", "c"])
+    model = MaxEnt(warm_start=warm).fit(X, Y[::-1])
     before = dict(vars(model)), dict(model.weights_), model.predict_proba(X).tolist()
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(*BAD_DATA[message])
@@ -49,7 +49,7 @@ def test_bad_data_is_refused_by_name_and_leaves_the_estimator_as_it_was(message,
     ("model", "data", "message"),
     [
         (MaxEnt(), (X, [1, 1, 1]), "only one class"),
-        (MaxEnt(), (X, Y, [0, 1, 1]), "only one class"),
+        (MaxEnt(), (X, [1, 1, 1], [0, 1, 1]), "only one class"),
         (MaxEnt(), (iter("abc"), iter([0, 1])), "differ in length"),
         (MaxEnt(), (iter("abc"), iter([0, 1, 0, 1])), "differ in length"),
         (MaxEnt(candidates=list), (["ab", "cd"], ["a", "x"]), "example 1: y = 'x' is not among"),
@@ -111,7 +111,7 @@ def test_an_interrupted_warm_start_keeps_the_old_model_and_offers_the_new():
     model = MaxEnt(warm_start=True).fit(["a", "b"], [0, 1])
     before = dict(model.weights_)
     with pytest.raises(FitInterrupted) as caught:
-        model.set_params(callback=interrupt).fit(["c", "d"], [2, 3])
+        model.set_params(callback=interrupt).fit(["a", "b", "c", "d"], [0, 1, 2, 3])
     assert dict(model.weights_) == before
     assert model.predict_proba(["c"]).shape == (1, 2)
     assert caught.value.model.predict(["c", "d"]).tolist() == [2, 3]

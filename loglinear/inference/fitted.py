@@ -1,21 +1,26 @@
 """What an estimator shows after a fit."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from loglinear.contract.errors import NotFittedError, with_sklearn_base
 from loglinear.encoding.families import BIAS, INPUT
 from loglinear.engine.arrays import Array
 from loglinear.features.tabular.template import table_among
+from loglinear.features.template import FeatureTemplate
+from loglinear.inference.frozen import FrozenDict, FrozenList, read_only
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result, Search
+from loglinear.inference.scoring import RULED_OUT
 from loglinear.inference.weights import Key, Weights
-from loglinear.models.contract import NotFittedError, with_sklearn_base
 
 
 class Fitted:
-    """Views of one `Model`. A fit ends by setting `_fitted`, so a failed one changes nothing."""
+    """Read-only views of one `Model`. Only the end of a successful fit sets `_fitted`."""
 
     _fitted: Model
     l2: Any
@@ -42,39 +47,42 @@ class Fitted:
         """The labels, sorted where they can be."""
         model = self._model
         if "classes" not in model.cache:
-            model.cache["classes"] = as_array(model.space.classes)
-        return model.cache["classes"]
+            model.cache["classes"] = as_array(list(model.columns))
+        return read_only(model.cache["classes"])
 
     @property
-    def templates_(self) -> list[Any]:
-        """The templates in use, which were chosen to suit the data if `features` is None."""
-        return list(self._model.space.encoder.templates)
+    def templates_(self) -> list[FeatureTemplate]:
+        """Copies of the templates in use, which were chosen to suit the data if none were given."""
+        return copy.deepcopy(self._model.space.encoder.templates)
 
     @property
     def feature_names_(self) -> list[str]:
         """The attributes that are crossed with the labels: the columns of `coef_`."""
         model = self._model
         if "names" not in model.cache:
-            model.cache["names"] = model.space.vocabularies[INPUT].names()
+            model.cache["names"] = FrozenList(model.space.vocabularies[INPUT].names())
         return model.cache["names"]
 
-    def _matrix(self, family: int) -> Array:
+    def _matrix(self, family: int, ruled_out: float) -> Array:
         layout = self._model.space.problem.layout
         grid, weights = layout.grids[family], layout.split(self._model.weights)[family]
         cells = np.zeros(grid.attributes * grid.columns)
         cells[slice(None) if grid.pairs is None else grid.pairs] = weights
-        matrix = cells.reshape(-1, grid.columns).T
-        return matrix[1:] - matrix[:1] if grid.columns == 2 else matrix
+        table = cells.reshape(-1, grid.columns)
+        if family == BIAS:
+            table = table[:1].sum(axis=0, keepdims=True)  # 0 if the model has no bias
+        matrix = self._model.widened(table, ruled_out).T
+        return matrix[1:] - matrix[:1] if len(matrix) == 2 else matrix
 
     @property
     def coef_(self) -> Array:
         """The weights of `feature_names_`, a row for each label; with two labels, row 1 − row 0."""
-        return self._matrix(INPUT)
+        return read_only(self._matrix(INPUT, 0))
 
     @property
     def intercept_(self) -> Array:
         """The bias for each row of `coef_`."""
-        return self._matrix(BIAS)[:, :1].sum(axis=1)
+        return read_only(self._matrix(BIAS, RULED_OUT)[:, 0])
 
     @property
     def n_features_in_(self) -> int:
@@ -93,7 +101,7 @@ class Fitted:
             names = [str(column.name) for column in table.columns or ()]
         if not names:
             raise AttributeError("feature_names_in_ exists only after a fit on a table")
-        return np.array(names, object)
+        return read_only(np.array(names, object))
 
     @property
     def result_(self) -> Result:
@@ -103,17 +111,19 @@ class Fitted:
     @property
     def n_iter_(self) -> Array:
         """The number of iterations, in an array of one."""
-        return np.array([self._model.result.iterations])
+        return read_only(np.array([self._model.result.iterations]))
 
     @property
     def l2_(self) -> Any:
         """The prior that the fit used."""
-        return self.l2 if self._model.l2 is None else self._model.l2
+        l2 = self._model.l2
+        return self.l2 if l2 is None else FrozenDict(l2) if isinstance(l2, dict) else l2
 
     @property
     def l2_search_(self) -> Search | None:
         """With l2="auto": the `strengths` tried, their `losses`, and the examples `held_out`."""
-        return self._model.search
+        search = self._model.search
+        return search and replace(search, held_out=read_only(search.held_out))
 
 
 def as_array(values: list[Any]) -> Array:

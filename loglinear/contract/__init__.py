@@ -1,0 +1,1 @@
+"""scikit-learn's estimator contract, without importing scikit-learn until it asks."""

@@ -1,0 +1,38 @@
+"""What is read off y as its portions pass, apart from their encoding."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from loglinear.encoding.labels import numbered
+from loglinear.encoding.portions import Portion
+from loglinear.label_types import check_same_type
+from loglinear.structures import Structure
+
+
+def noting(
+    portions: Iterable[Portion], structure: Structure, weightless: dict[Hashable, int]
+) -> Iterator[Portion]:
+    """The portions. The classes of a classifier's examples of weight 0 go into `weightless`."""
+    for portion in portions:
+        if structure.enumerated and portion.candidates is None:
+            for example in np.flatnonzero(portion.weights == 0).tolist():
+                with suppress(TypeError, ValueError):  # a weight of 0 may mask a missing label
+                    if (label := portion.outputs[example]) not in weightless:
+                        numbered(weightless, [label], learn=True)
+        yield portion
+
+
+def comparable(
+    portions: Iterable[Portion], structure: Structure, labels: Collection[object]
+) -> Iterator[Portion]:
+    """The portions, unless their gold labels could never equal the model's."""
+    for portion in portions:
+        if portion.outputs is not None and portion.candidates is not None:
+            options = [one for some in portion.candidates for one in some]
+            check_same_type(portion.outputs, options, "the candidates")
+        elif portion.outputs is not None:
+            given, _ = structure.all_labellings(portion.inputs, portion.outputs)
+            check_same_type(given, labels, "the model's labels")
+        yield portion

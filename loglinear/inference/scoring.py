@@ -1,0 +1,59 @@
+"""From a classifier's scores to what its methods return."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+from loglinear.structures import Choice, Enumeration, Scores, Structure
+
+# The score of a class of probability 0. Its exp is exactly 0, but calibrators need it finite.
+RULED_OUT = -1000.0
+
+
+class Scale(NamedTuple):
+    """Scores, probabilities or their logarithms. `of` may overwrite the scores."""
+
+    of: Callable[[Scores], Array]
+    ruled_out: float
+
+
+def _structure(scores: Scores) -> Structure:
+    return Choice() if scores.nodes.shape[1] == 1 else Enumeration()
+
+
+def _probabilities(scores: Scores) -> Array:
+    _structure(scores).marginals(scores, np.ones(len(scores.bounds) - 1))
+    return scores.nodes
+
+
+def _log_probabilities(scores: Scores) -> Array:
+    log_z = _structure(scores).marginals(scores.astype(float), np.ones(len(scores.bounds) - 1))
+    return scores.nodes - log_z.repeat(np.diff(scores.bounds))[:, None]
+
+
+SCORES = Scale(lambda scores: scores.nodes, RULED_OUT)
+PROBABILITIES = Scale(_probabilities, 0.0)
+LOG_PROBABILITIES = Scale(_log_probabilities, -np.inf)
+
+
+def among(
+    table: Array, columns: Mapping[Any, int], candidates: Iterable[list[Any]], scale: Scale
+) -> tuple[Array, Array]:
+    """From the scores of all labels, those of each example's candidates, and their bounds."""
+    if unknown := [y for some in candidates for y in some if y not in columns]:
+        raise ValueError(
+            f"the candidate {unknown[0]!r:.60} is not a label, "
+            "and the model was fitted without candidates"
+        )
+    picked = [row[[columns[y] for y in some]] for row, some in zip(table, candidates, strict=True)]
+    nodes, bounds = np.concatenate(picked).reshape(-1, 1), offsets(list(map(len, picked)))
+    return scale.of(Scores(nodes, np.zeros((0, 0)), bounds, 1))[:, 0], bounds
+
+
+def first_highest(scores: Array, bounds: Array) -> list[int]:
+    """The place of the best candidate within each example."""
+    highest = np.maximum.reduceat(scores, bounds[:-1])
+    top = np.flatnonzero(scores == np.repeat(highest, np.diff(bounds)))
+    return (top[np.searchsorted(top, bounds[:-1])] - bounds[:-1]).tolist()

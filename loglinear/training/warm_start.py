@@ -1,0 +1,77 @@
+"""What a fit must have to continue from an old model."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+
+import numpy as np
+
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.encoder import Encoder
+from loglinear.engine.arrays import Array
+from loglinear.inference.model import Model
+from loglinear.parallel.shards import Shards
+
+_RARE = 0.01  # of all the old data: to lose less is never refused
+# A real share of the old data, leaving out its commonest label, which in tagging is the background:
+_LARGE = 0.1  # this much of it,
+_TYPICAL = 0.5  # or this much of an average label's weight
+_SEVERAL = 0.2  # of the labels, where their weights are unknown
+
+
+def check_hashing(old: Model, hash_bits: int | None) -> None:
+    """Refuse buckets other than the old model's."""
+    if hash_bits and not old.space.encoder.hashes(hash_bits):
+        raise ValueError(
+            f"a warm start cannot change hash_bits to {hash_bits}: "
+            "keep the model's own, or set warm_start=False"
+        )
+
+
+def label_weights(encoder: Encoder, data: Shards) -> dict[Hashable, float]:
+    """The weight of the sites that have each label. A set of labels shares its site's weight."""
+    (totals,) = data.sum(_totals, len(encoder.labels), encoder.candidates)
+    return dict(zip(encoder.labels, totals.tolist(), strict=True))
+
+
+def _totals(portions: Iterable[Encoded], labels: int, chooses: bool) -> tuple[Array]:
+    totals = np.zeros(labels)
+    for portion in portions:
+        gold = portion.gold_labels(chooses)
+        weights = portion.weights if chooses else portion.weights.repeat(np.diff(portion.bounds))
+        if (sets := portion.allowed) is not None:
+            gold, weights = sets.ids, (weights / np.maximum(sets.sizes, 1)).repeat(sets.sizes)
+        totals += np.bincount(gold[gold >= 0], weights[gold >= 0], labels)
+    return (totals,)
+
+
+def check_labels_kept(old: Model, weights: Mapping[Hashable, float]) -> None:
+    """Refuse data that would make a model forget labels that were a real share of its old data.
+
+    `weights` has the weight of each label in the new data.
+    """
+    classes, before = old.space.classes, old.label_weights
+    lost = np.array([not weights.get(label) for label in classes], bool)
+    if not (lost if before is None else before[lost]).any():
+        return
+    if before is None:
+        serious, share = lost.mean() >= _SEVERAL, f"{lost.sum()} of the model's {len(lost)} labels"
+    else:
+        serious = _is_real_share(before, lost)
+        share = f"{before[lost].sum() / before.sum():.1%} of the old data"
+    order = np.arange(len(lost)) if before is None else np.argsort(-before, stable=True)
+    names = [f"{classes[n]!r:.40}" for n in order[lost[order]]]
+    message = (
+        f"the data has no example of {', '.join(names[:5])}{' and others' * (len(names) > 5)} "
+        f"({share}), which a warm start would forget: add the old examples to the new, "
+        "or train a new model, with warm_start=False (on the command line, without --warm-start)"
+    )
+    if serious or (old.space.encoder.structure.enumerated and sum(map(bool, weights.values())) < 2):
+        raise ValueError(message)
+    if before is None:
+        warnings.warn(message, stacklevel=2)
+
+
+def _is_real_share(weights: Array, lost: Array) -> bool:
+    missing, rest = weights[lost].sum(), weights.sum() - weights.max()
+    share = min(_LARGE, _TYPICAL / max(int(np.count_nonzero(weights)) - 1, 1))
+    return bool(missing >= max(_RARE * weights.sum(), share * rest))
