@@ -152,26 +152,25 @@ class Conjunctions:
 
     def atoms(self, outputs: Sequence[Outputs]) -> _Atoms:
         """Strings come first, to be packed in one go, and then what came in bulk."""
-        strings, bulk, firsts, first_atoms = (
-            self.fixed[:],
-            [],
-            [0] * len(outputs),
-            [0] * len(outputs),
-        )
+        strings, bulk = self.fixed[:], []
+        firsts, first_atoms = [0] * len(outputs), [0] * len(outputs)
         slots = atoms = len(strings)
         uneven, weighted = [], []  # with where they start: sizes other than 1, and values
-        for leaf in sorted(range(len(outputs)), key=lambda leaf: _in_bulk(outputs[leaf])):
-            found, sizes, values, codes = output = outputs[leaf]
+        in_bulk = [codes is not None or type(names) is not list for names, _, _, codes in outputs]
+        for leaf in sorted(range(len(outputs)), key=in_bulk.__getitem__):
+            found, sizes, values, codes = outputs[leaf]
             firsts[leaf], first_atoms[leaf] = slots, atoms
             if sizes is not None and not _all_ones(sizes):
                 uneven.append((slots, sizes))
             if len(values):
                 weighted.append((atoms, values))
-            if isinstance(found, list) and codes is None:
-                strings += found
+            if in_bulk[leaf]:
+                bulk.append((outputs[leaf].table(), codes))
+                features = outputs[leaf].features
             else:
-                bulk.append((output.table(), codes))
-            atoms += (features := output.features)
+                strings += found  # type: ignore[arg-type]
+                features = len(found)
+            atoms += features
             slots += features if sizes is None else len(sizes)
         bounds = offsets(_ones_but(uneven, slots, np.int64)) if uneven or weighted else _NONE
         values = _ones_but(weighted, atoms, float) if weighted else ONES
@@ -194,10 +193,6 @@ def _keyed(tables: list[tuple[Names, Array | None]]) -> Array:
         keyed = names.keys_and_powers()
         runs.append(keyed if codes is None else keyed.take(codes, axis=1))
     return runs[0] if len(runs) == 1 else np.concatenate(runs, axis=1)
-
-
-def _in_bulk(outputs: Outputs) -> bool:
-    return isinstance(outputs.names, Names) or outputs.codes is not None
 
 
 def _all_ones(sizes: list[int] | Array) -> bool:

@@ -15,6 +15,8 @@ from loglinear.features.names import Names, key_of
 
 Namer = Callable[[Array], tuple[Array, Array]]  # entries → the data and bounds of their names
 _NOWHERE = np.empty(0, np.int64)
+_AHEAD = 16  # entries between the prefetch of a slot, that of its key, and their use
+_LEAST_ROOM = 64  # names, so that a small table is not rebuilt at every few
 
 
 class Index:
@@ -38,7 +40,7 @@ class Index:
 
     def _make_room(self, names: int) -> None:
         keys = self._keys[: self._size]
-        self._slots = np.zeros(2 << max(names, 64).bit_length(), np.uint32)
+        self._slots = np.zeros(2 << max(names, _LEAST_ROOM).bit_length(), np.uint32)
         self._keys = np.empty(len(self._slots) // 2, np.int64)
         if len(keys):
             ids, fresh = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
@@ -156,8 +158,8 @@ def _find(
     """
     mask, last, added = np.uintp(len(slots) - 1), len(keys) - 1, 0
     for e in range(start, len(keys)):
-        prefetch(slots, _home(item(keys, min(e + 32, last)), mask))
-        prefetch(known, item(slots, _home(item(keys, min(e + 16, last)), mask)) - 1)
+        prefetch(slots, _home(item(keys, min(e + 2 * _AHEAD, last)), mask))
+        prefetch(known, item(slots, _home(item(keys, min(e + _AHEAD, last)), mask)) - 1)
         key = item(keys, e)
         slot = _home(key, mask)
         while slots[slot] and item(known, slots[slot] - 1) != key:

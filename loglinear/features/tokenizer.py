@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,21 +27,29 @@ def _classify(code: int) -> int:
 _CLASSES[:128] = [_classify(code) for code in range(128)]
 
 
+class _Units(NamedTuple):
+    """Words or characters: where each starts in `data`, and where each text's start among them."""
+
+    data: Array
+    starts: Array
+    indptr: Array
+
+
 def word_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple[Names, Array]:
     """The n-grams of words, and where each text's start.
 
     A word is a run of letters, digits and underscores with their combining marks, or one emoji.
     """
-    data, starts, ends = Names.of(texts)
+    data = (packed := Names.of(texts)).data
     spaced = np.empty(2 * len(data) + len(texts) + 1, np.uint8)
     # Words lie closest in "a°a°": two in every three bytes.
     words = np.empty(2 * len(data) // 3 + len(texts) + 2, np.int64)
-    indptr = np.zeros(len(texts) + 1, np.int64)
+    units = _Units(spaced, words, np.zeros(len(texts) + 1, np.int64))
     unknown = np.empty(len(data) // 2 + 1, np.int64)
-    while met := _words(data, starts, ends, _CLASSES, spaced, words, indptr, unknown):
+    while met := _words(packed, _CLASSES, units, unknown):
         for code in set(unknown[:met].tolist()):
             _CLASSES[code] = _classify(code)
-    return _ngrams(spaced, words, 1, indptr, shortest, longest)
+    return _ngrams(units, 1, shortest, longest)
 
 
 def character_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple[Names, Array]:
@@ -48,33 +57,24 @@ def character_ngrams(texts: Sequence[str], shortest: int, longest: int) -> tuple
     texts = [" ".join(text.split()) for text in texts]
     data = Names.of(["".join(texts)]).data[:-1]
     characters = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
-    return _ngrams(data, characters, 0, np.cumsum([0, *map(len, texts)]), shortest, longest)
+    return _ngrams(_Units(data, characters, np.cumsum([0, *map(len, texts)])), 0, shortest, longest)
 
 
-def _ngrams(
-    data: Array, units: Array, gap: int, indptr: Array, shortest: int, longest: int
-) -> tuple[Names, Array]:
+def _ngrams(units: _Units, gap: int, shortest: int, longest: int) -> tuple[Names, Array]:
+    data, firsts, indptr = units
     room = int(indptr[-1]) * (longest - shortest + 1)
     starts, ends = np.empty(room, np.int64), np.empty(room, np.int64)
-    size = _spans(units, gap, indptr, shortest, longest, starts, ends)
+    size = _spans(firsts, gap, indptr, shortest, longest, starts, ends)
     return Names(data, starts[:size], ends[:size]), indptr
 
 
 @kernel
-def _words(
-    data: Array,
-    starts: Array,
-    ends: Array,
-    classes: Array,
-    spaced: Array,
-    words: Array,
-    indptr: Array,
-    unknown: Array,
-) -> int:
+def _words(texts: Names, classes: Array, units: _Units, unknown: Array) -> int:
     """Copy the words to `spaced`, one space after each, so that an n-gram is a span of it.
 
     Returns how many code points of unknown class it met; the work is void unless that is 0.
     """
+    (data, starts, ends), (spaced, words, indptr) = texts, units
     size = count = met = 0
     for text in range(len(starts)):
         at, inside = starts[text], 0
