@@ -1,7 +1,7 @@
 """Whatever users pass as X, y, weights and candidates, checked and cut into portions."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.features.frames import Frame, is_frame
 from loglinear.features.matrices import checked_sparse
+from loglinear.features.outputs import described, drained
+from loglinear.features.sites import TemplateError
 
 # In tokens, or what costs as much. Input that is held anyway comes in larger portions, which lets
 # more tokens share the work of a template.
@@ -73,9 +75,12 @@ def portions(
         outputs, weights, options = taken
         numbers = np.arange(first + done, first + done + size)
         if by_function:
-            options = [candidates(x) for x in inputs]
+            options = [
+                _called(candidates, x, number)
+                for x, number in zip(inputs, numbers.tolist(), strict=True)
+            ]
         if isinstance(options, list):
-            options = list(map(_candidates, options, numbers.tolist()))
+            options = [_candidates(*pair) for pair in zip(options, numbers.tolist(), strict=True)]
         weights = np.full(size, each) if weights is None else _weights(weights, numbers)
         yield Portion(inputs, numbers, weights, outputs, options)
         done += size
@@ -185,6 +190,15 @@ def _weights(given: Any, numbers: Array) -> Array:
             "weights must be finite and not negative"
         )
     return weights
+
+
+def _called(function: Callable[[Any], Any], x: Any, number: int) -> Any:
+    try:
+        found = function(x)
+        return drained(found) if isinstance(found, Iterator) else found
+    except Exception as error:
+        problem = described(error)
+        raise TemplateError(f"the candidates of example {number} failed: {problem}") from error
 
 
 def _candidates(given: Any, number: int) -> Any:

@@ -21,6 +21,7 @@ from loglinear.engine.rows import SparseRows, sparse
 from loglinear.features.index import Vocabulary
 from loglinear.features.reweighing import Factors, reweighed
 from loglinear.structures.choice import Choice
+from loglinear.structures.enumeration import Enumeration
 
 _UNTEMPLATED = [family for family in FAMILIES if not family.templated]
 _NO_IDS = np.empty(0, np.uint32)
@@ -76,7 +77,8 @@ class Space:
     def as_choice(self) -> "Space | None":
         """The same weights as a model of candidates, if none of them belongs to one label."""
         old = self.encoder
-        if old.candidates or old.bias or any(FAMILIES[f].by_label for f in old.families):
+        by_label = old.bias or any(FAMILIES[family].by_label for family in old.families)
+        if by_label or type(old.structure) is not Enumeration:
             return None
         encoder = Encoder(Choice(), old.templates, old.vocabularies, old.labels, bias=False)
         encoder.label_features = old.label_features

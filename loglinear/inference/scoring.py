@@ -44,8 +44,8 @@ def among(
     """From the scores of all labels, those of each example's candidates, and their bounds."""
     if unknown := [y for some in candidates for y in some if y not in columns]:
         raise ValueError(
-            f"the candidate {unknown[0]!r:.60} is not a label, "
-            "and the model was fitted without candidates"
+            f"the candidate {unknown[0]!r:.60} is not a label, and the model was fitted without "
+            "candidates: to score new labels, use only joint and label templates, and bias=False"
         )
     picked = [row[[columns[y] for y in some]] for row, some in zip(table, candidates, strict=True)]
     nodes, bounds = np.concatenate(picked).reshape(-1, 1), offsets(list(map(len, picked)))

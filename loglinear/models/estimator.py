@@ -4,6 +4,7 @@ import copy
 import operator
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -144,6 +145,15 @@ class LogLinear(Settings, Persistent):
         other._fitted = model
         return other
 
+    def _given(self, candidates: Candidates) -> Self:
+        """The estimator for some candidates. Where the weights allow, it scores any label."""
+        if candidates is None:
+            return self
+        if "chooser" not in (model := self._model).cache:
+            space = model.space.as_choice()
+            model.cache["chooser"] = space and replace(model, space=space, cache={})
+        return self._with_model(model.cache["chooser"]) if model.cache["chooser"] else self
+
     def _portions(
         self,
         X: Examples,
@@ -206,6 +216,8 @@ class LogLinear(Settings, Persistent):
 
     def log_probability(self, X: Examples, y: Targets, **data: Candidates) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label."""
+        if (chooser := self._given(data.get("candidates"))) is not self:
+            return chooser.log_probability(X, y, **data)
         problem, results = self._model.space.problem, [np.empty(0)]
         for portion in self._scored(self._portions(X, self._need(y), None, **data)):
             encoded = self._encode(portion)
@@ -258,7 +270,8 @@ class LogLinear(Settings, Persistent):
         from loglinear.insight.explanation import explain
 
         portion = next(self._portions([x], **_of_one(data)))
-        return explain(self._model, portion, self._best, position)
+        estimator = self._given(portion.candidates)
+        return explain(estimator._model, portion, estimator._best, position)
 
     def summary(
         self,

@@ -81,6 +81,8 @@ class MaxEnt(LogLinear):
 
     def _scores(self, portion: Portion, scale: scoring.Scale) -> tuple[Array, Array | None]:
         """A matrix of scores; with candidates, one long vector and the bounds of each example."""
+        if (chooser := self._given(portion.candidates)) is not self:
+            return chooser._scores(portion, scale)
         model = self._model
         if portion.candidates is not None and not model.space.encoder.candidates:
             table, _ = self._scores(portion._replace(candidates=None), scoring.SCORES)

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
-from loglinear import CRF, MaxEnt
+from loglinear import CRF, MaxEnt, compat
 from loglinear.features import (
     FeatureTemplate,
     Lower,
@@ -168,3 +168,61 @@ def test_a_repeated_pattern_counts_twice():
 def test_a_hash_sign_starts_a_comment_only_at_the_start_of_a_line():
     model = CRF([Patterns("# U1:%x[0,0]\nU0:%x[0,0] #%x[0,1]")]).fit([ROWS], [TAGS])
     assert model.feature_names_ == ["U0:a#b #P", "U0:c #Q"]
+
+
+@pytest.mark.parametrize("error", [StopIteration, KeyError])
+@pytest.mark.parametrize("style", [lambda f: f, lambda f: lambda x: map(f, [x])])
+def test_an_error_in_a_candidates_function_is_a_template_error(error, style):
+    def options(x):
+        if x == "b":
+            raise error
+        return ("A", "B")
+
+    with pytest.raises(TemplateError, match=f"candidates of example 1 failed: {error.__name__}"):
+        MaxEnt(candidates=style(options)).fit(["a", "b", "c"], ["A", "B", "A"])
+
+
+@pytest.mark.parametrize("dtype", [str, object])
+@pytest.mark.parametrize("tagger", [CRF, compat.CRF])
+def test_a_token_that_is_an_array_counts_as_its_items(dtype, tagger):
+    X, y = [[[], ["w=a"], ["w=b", "upper"]], [["w=b"]]], [["O", "O", "X"], ["X"]]
+    arrays = [[np.array(token, dtype if token else float) for token in x] for x in X]
+    found, expected = (tagger().fit(given, y) for given in (arrays, X))
+    found, expected = (getattr(model, "crf_", model).weights_ for model in (found, expected))
+    assert ("w=b", "X") in found
+    assert dict(found) == dict(expected)
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        [["Oslo", "NNP"], ["is", "VBZ"], [":", ":"]],
+        [("Oslo", "NNP"), ("Ottawa", "NNP")] * 20,
+        [["1", "Oslo", "_", "Case=Nom"], ["2", "je", "_", "Mood=Ind"]],
+        list(np.array([["Oslo", "NNP"], ["is", "VBZ"]])),
+    ],
+)
+def test_tokens_that_look_like_columns_stay_names_and_warn(tokens):
+    with pytest.warns(UserWarning, match=rf"token_templates\(columns={len(tokens[0])}\)") as caught:
+        model = CRF().fit([tokens], [["X"] * len(tokens)])
+    assert "Oslo" in model.feature_names_
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda word: [f"w={word}", "pos=NNP"],
+        lambda word: [f"U00:{word}", f"U01:{word[0]}"],
+        lambda word: [f"word_{word}", word[0]],
+        lambda word: [f"w{word}", f"s{word[-1]}"],
+        lambda word: ["bias", word],
+        lambda word: [word, f"suffix={word[-1]}"],
+        lambda word: [word, *["title"] * word.istitle()],
+        lambda word: [word],
+    ],
+)
+def test_ready_made_names_give_no_such_warning(name):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        CRF().fit([[name(word) for word in ["Oslo", "is", "far", "away"]]], [["X", "O", "O", "O"]])
