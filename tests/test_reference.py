@@ -11,7 +11,7 @@ from loglinear import CRF, LogLinear, MaxEnt
 
 PAGE = (Path(__file__).parents[1] / "docs/reference.md").read_text("utf-8")
 MODULES = ["", ".features", ".io", ".metrics", ".reports", ".plots", ".structures"]
-MODULES += [".compat", ".compat.metrics", ".compat.scorers", ".compat.pycrfsuite"]
+MODULES += [".tagging", ".compat", ".compat.metrics", ".compat.scorers", ".compat.pycrfsuite"]
 
 
 def listed(module):

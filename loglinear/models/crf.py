@@ -24,7 +24,7 @@ class CRF(PathModel):
     """A tagger: x is a list of tokens and y a list of as many labels.
 
     The parameters are those of `LogLinear`, and `constraints`, which limits decoding: "auto" to
-    well-formed sequences if the labels are BIO or BIOES tags, None not at all, or a list of the
+    well-formed sequences if the labels are tags of chunks, None not at all, or a list of the
     pairs of labels that may not be neighbours, with None for the start or the end.
 
     In `fit` and in `allowed=`, a position may hold None (any label), a label, or a set of labels.

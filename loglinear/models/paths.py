@@ -75,7 +75,7 @@ class PathModel(LogLinear):
         if not given:
             return None
         if "scheme" not in model.cache:
-            forbidden = tagging.ill_formed(model.space.classes) if model.well_formed else None
+            forbidden = model.well_formed.forbidden(model.space.classes)
             model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
         return model.cache["scheme"]
 

@@ -77,10 +77,21 @@ def _add_fields(header: Header, arrays: Arrays) -> None:
     header.update(weightless=to_json([]), sparse=False, search=None)
 
 
+def _name_rules(header: Header, arrays: Arrays) -> None:
+    """Format 1 has a flag for decoding by the rules of BIO, or of BIOES if a tag ends chunks."""
+    rules = []
+    if header.pop("well_formed") is True:
+        rules = ["I continues", "E continues"]
+        if any(label[0] in "EL" for label in from_json(header["classes"])):
+            rules += ["B is continued", "I is continued"]
+    header["grammar"] = {"rules": rules, "exceptions": []}
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
         _name_registries,
+        _name_rules,
         _add_fields,
         _name_choice,
         _describe_columns,

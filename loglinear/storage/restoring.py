@@ -22,6 +22,7 @@ from loglinear.storage import container, files
 from loglinear.storage.container import ModelFileError
 from loglinear.storage.migration import Arrays, Header
 from loglinear.structures import Structure
+from loglinear.tagging import Grammar
 
 _STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain"}
 _MALFORMED = (
@@ -83,7 +84,7 @@ def model_of(header: Header, store: Store) -> Model:
     _need(len(weights) == space.problem.layout.size, "the number of weights")
     _need(weights.dtype.kind == "f" and np.isfinite(weights).all(), "a weight")
     result, l2 = Result(**from_json(header["result"])), from_json(header["l2"], store)
-    model = Model(space, weights, result, l2, well_formed=header["well_formed"] is True)
+    model = Model(space, weights, result, l2, well_formed=_grammar(header, space))
     model.sparse, model.label_weights = header["sparse"] is True, arrays.get("label_weights")
     if (totals := model.label_weights) is not None:
         _need(totals.dtype == float and len(totals) == len(space.classes), "its labels")
@@ -93,6 +94,13 @@ def model_of(header: Header, store: Store) -> Model:
     if header["search"] is not None:
         model.search = Search(**from_json(header["search"], store))
     return model
+
+
+def _grammar(header: Header, space: Space) -> Grammar:
+    stored = header["grammar"]
+    grammar = Grammar(tuple(stored["rules"]), tuple(map(tuple, stored["exceptions"])))
+    grammar.forbidden(space.classes)  # raises if it names an unknown rule or label
+    return grammar
 
 
 def _encoder(header: Header, store: Store) -> Encoder:

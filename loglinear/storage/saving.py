@@ -64,7 +64,7 @@ def describe(model: Model, store: Store) -> Header:
         "search": to_json(dataclasses.asdict(model.search), store)
         if pickled and model.search
         else None,
-        "well_formed": model.well_formed,
+        "grammar": model.well_formed._asdict(),
         "result": to_json(dataclasses.asdict(model.result)),
     }
 

@@ -1,13 +1,14 @@
 import itertools
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import pycrfsuite
 import pytest
 from scipy.special import logsumexp
 
-from loglinear import CRF, MaxEnt
+from loglinear import CRF, MaxEnt, load
 from loglinear.features import Transitions, Word, joint_template
 
 LABELS = "CAB"
@@ -153,9 +154,9 @@ def test_objective_and_marginals_match_crfsuite(everything, tmp_path):
         np.testing.assert_allclose(marginals, theirs, atol=1e-5)
 
 
-def tagger(sentences, **options):
+def tagger(sentences, strays=(), **options):
     """A model in which each word asks for the tag that it spells."""
-    tags = [sentence.split() for sentence in sentences] * 20
+    tags = [sentence.split() for sentence in [*sentences * 20, *strays]]
     return CRF([Word()], bias=False, transitions="none", **options).fit(tags, tags)
 
 
@@ -166,7 +167,10 @@ BIO = ["B-X I-X O B-Y I-Y", "O B-X B-Y"]
     ("sentences", "pattern"),
     [
         (BIO, r"(O |B-(.) (I-\2 )*)*"),
-        ([*BIO, "O I-X B-X B-X B-Y"], r"(O |B-(.) (I-\2 )*)*"),
+        (["I-X I-X B-X O I-Y B-Y I-X"], r"(O |I-(.) ([IB]-\2 )*)*"),
+        (["I-X E-X E-X O E-Y I-Y E-Y"], r"(O |E-. |I-(.) (I-\2 )*E-\2 )*"),
+        (["I-X E-X E-X I-X O I-Y E-Y I-Y"], r"(O |(E-(.) (?=[IE]-\3))|I-. )*"),
+        (["B M E S B E"], r"(S |B (M )*E )*"),
         (["B-X I-X E-X O S-X", "S-Y B-Y E-Y"], r"(O |S-. |B-(.) (I-\2 )*E-\2 )*"),
         (["B I L O U"], r"(O |U |B (I )*L )*"),
     ],
@@ -180,6 +184,28 @@ def test_the_n_best_are_exactly_the_well_formed_sequences(sentences, pattern):
     marginals = model.predict_marginals(outputs[:5])
     assert model.set_params(constraints=None).predict(outputs) == outputs
     np.testing.assert_array_equal(model.predict_marginals(outputs[:5]), marginals)
+
+
+def test_a_stray_tag_does_not_lift_the_constraints():
+    model = tagger(BIO, strays=["O I-X B-X B-X B-Y"])
+    assert model.predict([["O", "I-X"]]) != [["O", "I-X"]]
+
+
+@pytest.mark.parametrize(
+    ("sentences", "strays"),
+    [
+        (["O B-P E-P O"], ["O B-P O"] * 10),
+        (BIO, ["O I-X B-X B-X B-Y"] * 20),
+        (BIO * 5, ["O I-X"] * 4),
+        (BIO * 5, ["O I-Z O"] * 2),
+        (["B-X I-X E-X O S-X"], ["B-Y I-Y O B-Y"] * 3),
+        (["B I E"], ["B"]),
+    ],
+)
+def test_a_common_pair_is_never_forbidden(sentences, strays, tmp_path):
+    tagger(sentences, strays, l2=0.01).save(tmp_path / "model")
+    tags = [sentence.split() for sentence in sentences + strays]
+    assert load(tmp_path / "model").predict(tags) == tags
 
 
 def test_iob1_is_not_taken_for_bio():
@@ -271,3 +297,10 @@ def test_a_warm_start_can_drop_the_transitions():
     model = CRF(warm_start=True).fit(X, y).set_params(transitions="none").fit(X, y)
     cold = CRF(transitions="none").fit(X, y)
     assert dict(model.weights_) == pytest.approx(dict(cold.weights_), abs=1e-6)
+
+
+def test_a_format_1_model_keeps_all_the_rules_that_it_decoded_by():
+    """It was fitted on 20 of the first sentence and 10 of the second."""
+    model = load(Path(__file__).with_name("format1") / "bioes.tagger")
+    sentences = [["O", "B-P", "E-P", "O"], ["O", "B-P", "O"], ["E-P", "O"]]
+    assert model.predict(sentences) == [["O", "B-P", "E-P", "O"], ["O", "B-P", "E-P"], ["O", "O"]]
