@@ -16,10 +16,12 @@ R = TypeVar("R")
 _LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def thread_count(n_jobs: int | None) -> int:
+def thread_count(n_jobs: int | None, examples: int | None = None) -> int:
     """None or −1 means every core that this process may use, −2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
+    if examples == 1:  # counting the cores would take longer than its prediction
+        return 1
     return max(1, min([_cores(), *_thread_limits()]) + 1 + (n_jobs or -1))
 
 

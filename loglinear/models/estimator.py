@@ -168,13 +168,15 @@ class LogLinear(Settings, Persistent):
 
     def _encode(self, portion: Portion) -> Encoded:
         try:
-            return self._model.space.encoder.encode(portion, thread_count(self.n_jobs))
+            threads = thread_count(self.n_jobs, len(portion.numbers))
+            return self._model.space.encoder.encode(portion, threads)
         except ColumnCountError as error:
             raise ColumnCountError(error.found, error.expected, type(self).__name__) from None
 
     def _run(self, encoded: Encoded, function: Callable[[Scores, Minibatch], Array]) -> Array:
         """`function(scores, batch)` on each batch, with the results joined."""
-        results = self._model.run(encoded, function, thread_count(self.n_jobs))
+        threads = thread_count(self.n_jobs, len(encoded.bounds) - 1)
+        results = self._model.run(encoded, function, threads)
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _best(self, scores: Scores) -> Array:

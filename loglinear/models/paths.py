@@ -132,7 +132,8 @@ class PathModel(LogLinear):
 
         results: list[Ranked] = []
         for _, encoded in self._limited(X, allowed):
-            batches = self._model.run(encoded, _within_allowed(ranked), thread_count(self.n_jobs))
+            threads = thread_count(self.n_jobs, len(encoded.bounds) - 1)
+            batches = self._model.run(encoded, _within_allowed(ranked), threads)
             results += itertools.chain.from_iterable(batches)
         if [] in results:
             raise _infeasible(results.index([]))

@@ -6,7 +6,7 @@ import joblib
 import psutil
 import pytest
 
-from loglinear import limits
+from loglinear import CRF, MaxEnt, limits
 from loglinear.engine import threads
 
 
@@ -46,3 +46,10 @@ def test_free_memory_is_the_least_of_the_system_and_the_container(monkeypatch, t
     for text, expected in [("max\n", 5000), ("3000\n", 3000)]:
         (tmp_path / "memory.max").write_text(text)
         assert limits.free_memory() == expected
+
+
+def test_one_prediction_does_not_wait_to_count_the_cores(monkeypatch):
+    classifier, tagger = MaxEnt().fit(["a b", "c d"], [0, 1]), CRF().fit([["a", "b"]], [[0, 1]])
+    monkeypatch.delattr(threads, "_cores")
+    assert classifier.predict(["a b"]).tolist() == [0]
+    assert tagger.predict([["a", "b"]]) == [[0, 1]]
