@@ -8,6 +8,7 @@ from typing import Any
 
 from loglinear.engine.arrays import Array
 from loglinear.registry import from_json, to_json
+from loglinear.storage import format1
 
 Header = dict[str, Any]
 Arrays = dict[str, Array]
@@ -87,6 +88,18 @@ def _name_rules(header: Header, arrays: Arrays) -> None:
     header["grammar"] = {"rules": rules, "exceptions": []}
 
 
+def _keep_meanings(header: Header, arrays: Arrays) -> None:
+    """Corpus statistics stopped at `at` and `*`, and a few corners of CRF++ were read otherwise."""
+    for place, root in enumerate(header["templates"]):
+        nested = list(specs(root))
+        for spec in nested:
+            if spec["name"] == "Patterns" and format1.patterns_differ(spec["params"]["text"]):
+                spec.update(name="Patterns1", module=format1.__name__)
+        if any(format1.reweighs(spec["name"]) for spec in nested[1:]):
+            wrapper = {"name": "Unweighed", "module": format1.__name__, "registry": "template"}
+            header["templates"][place] = {**wrapper, "params": {"template": {"registered": root}}}
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
@@ -95,5 +108,6 @@ _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
         _add_fields,
         _name_choice,
         _describe_columns,
+        _keep_meanings,
     ],
 }

@@ -41,6 +41,9 @@ def describe(model: Model, store: Store) -> Header:
     for family in FAMILIES:
         parts = _arrays(space, family.number, kept is not model)
         store.arrays |= {f"{family.name}.{part}": array for part, array in parts.items()}
+    if encoder.label_terms:
+        names, bounds = encoder.label_features.names.arrays()
+        store.arrays |= {"label_features.names": names, "label_features.bounds": bounds}
     return {
         "structure": encoder.structure.spec(store),
         "templates": [template.spec(store) for template in encoder.templates],
