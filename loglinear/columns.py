@@ -1,15 +1,29 @@
-"""Tell a column of free text from a column of categories."""
+"""Find a table's columns by name, in any case."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 
-def is_free_text(values: Sequence[str]) -> bool:
-    """Whether a sample of a column reads as prose: long values, few of them repeated."""
-    filled = [value for value in values if value]
-    if not filled:
-        return False
-    words = sum(len(value.split()) for value in filled) / len(filled)
-    # Scripts written without spaces show in the length instead.
-    unspaced = sum(len(value) for value in filled if not value.isascii()) / len(filled)
-    distinct = len(set(filled)) / len(filled)
-    return words >= 4 or ((words >= 1.8 or unspaced >= 10) and distinct > 0.5)
+def folded(name: object) -> str:
+    """The form in which two spellings of a column's name are equal."""
+    return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("-", " ").split())
+
+
+class Header:
+    """The names of a table's columns, as it spells them."""
+
+    def __init__(self, names: Iterable[Any]) -> None:
+        self.names = list(names)
+        self._exact = set(self.names)
+        self._folded: dict[str, Any] = {}
+
+    def find(self, *wanted: Hashable) -> Any:
+        """The table's spelling of the first wanted name that it has, or None."""
+        for name in wanted:
+            if name in self._exact:
+                return name
+            self._folded = self._folded or {folded(own): own for own in reversed(self.names)}
+            if (found := self._folded.get(folded(name))) is not None:
+                return found
+        return None

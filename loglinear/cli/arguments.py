@@ -189,7 +189,11 @@ def _applying(command: ArgumentParser) -> None:
 def _reading(command: ArgumentParser) -> Any:
     group = command.add_argument_group("reading")
     add = group.add_argument
-    add("--format", help="csv, tsv, jsonl, svmlight, conll, conllu, crfsuite, fasttext or lines")
+    add(
+        "--format",
+        help="csv, tsv, jsonl, parquet, excel, svmlight, conll, conllu, crfsuite, fasttext "
+        "or lines",
+    )
     add("--encoding", default="utf-8", help="of the data, if it is not UTF-8")
     add("--label", metavar="COLUMN", help="the column of labels; for CoNLL-U, one or more")
     add("--index-base", type=int, choices=(0, 1), help="the svmlight index of the first column")
@@ -197,9 +201,15 @@ def _reading(command: ArgumentParser) -> Any:
         "text": "columns of text",
         "numbers": "columns of numbers",
         "categories": "columns of categories",
+        "dates": "columns of dates or times",
         "ignore": "columns to leave out",
+        "missing": "more values that mean a missing one, among labels too",
+        "keep_label": "labels that are classes, though they look like missing values or totals",
     }.items():
         add(flag(role), type=values.names, action="extend", default=[], metavar="A,B", help=meaning)
+    add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma, as in 2,5")
+    add("--date-order", choices=("dmy", "mdy"), help="of a date such as 01/02/2024")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--group", metavar="COLUMN", help="joins the rows of one choice, a candidate to a row")
     add("--candidate", metavar="COLUMN", help="with --group, names each row's alternative")
     return group

@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,7 @@ from loglinear.io import Schema, Source
 
 try:
     import dask.bag
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, warn
 except ImportError:
     raise ImportError("a cluster needs Dask: pip install 'loglinear[dask]'") from None
 
@@ -67,5 +68,17 @@ def _width(source: Source, schema: Schema) -> int:
 
 
 def _read(sources: Sequence[Source], schema: Schema, labels: Sequence[Any]) -> tuple[Any, ...]:
-    X, y, extras = feed.streams(feed.pieces(sources, schema, labels), schema)
+    X, y, extras = feed.streams(_heard(feed.pieces(sources, schema, labels)), schema)
     return X, y, *extras.values()
+
+
+def _heard(pieces: Iterator[feed.Piece]) -> Iterator[feed.Piece]:
+    """The pieces, with what the readers warn of sent from the worker to the command."""
+    while True:
+        with warnings.catch_warnings(record=True) as said:
+            piece = next(pieces, None)
+        for warning in said:
+            warn(str(warning.message))
+        if piece is None:
+            return
+        yield piece

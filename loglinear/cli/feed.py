@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear import Parts
-from loglinear.features.sites import Frame
-from loglinear.io import Batch, Original, Rows, Schema, Source, batches
-from loglinear.io.labels import visible
+from loglinear.features.frames import Frame
+from loglinear.io import Batch, Original, Schema, Source, batches
+from loglinear.io.labels import label_key, visible
+from loglinear.io.source import TABLES
 
 _JOINED = 8  # blocks of a file in one piece, so that more tokens share the work of a template
 
@@ -40,12 +41,19 @@ def pieces(
     spelt = {text: label for label in labels for text in _spellings(label)}
     spelt |= {label: label for label in labels if isinstance(label, str)}
     renamed = {text: label for text, label in spelt.items() if text != label}
+    alike = {label_key(text): label for text, label in spelt.items()}
     for source in sources:
         stream = batches(source, schema, labelled=labelled, labels=spelt)
         # Someone at the other end of a pipe may be waiting for each answer.
-        size = 1 if source.path == "-" and not labelled else _JOINED
+        size = 1 if source.is_live and not labelled else _JOINED
+        if source.format in TABLES:  # its batches are large already
+            size = 1
         while some := list(islice(stream, size)):
             piece = _piece(some, schema)
+            if source.format in TABLES and labelled and piece.candidates is None:
+                for text in dict.fromkeys(piece.y).keys() - spelt.keys():
+                    if (label := alike.setdefault(label_key(text), text)) != text:
+                        renamed[text] = label
             if renamed and labelled and piece.candidates is None:
                 piece = piece._replace(y=_renamed(piece.y, renamed))
             yield piece
@@ -131,7 +139,11 @@ def _row_names(rows: list[dict[str, Any]], column: str | None) -> list[str]:
 def _piece(some: list[Batch], schema: Schema) -> Piece:
     xs, y = [batch.x for batch in some], [gold for batch in some for gold in batch.y]
     if schema.kind == "fields":
-        return Piece(Frame({name: _column(xs, name) for name in xs[0].columns}), y)
+        series = {
+            name: np.nan_to_num(cells) if name in schema.numbers and not schema.imputed else cells
+            for name, cells in xs[0].series.items()
+        }
+        return Piece(Frame(series), y)
     if schema.kind == "matrix":
         from scipy.sparse import vstack
 
@@ -146,13 +158,6 @@ def _piece(some: list[Batch], schema: Schema) -> Piece:
         return Piece(x, [None if i is None else rows[i] for rows, i in zip(x, y, strict=True)], x)
     weights = [weight for batch in some for weight in batch.weights]
     return Piece(x, y, None, weights, [original for batch in some for original in batch.originals])
-
-
-def _column(tables: list[Rows], name: str) -> Any:
-    parts = [rows.columns[name] for rows in tables]
-    if isinstance(parts[0], np.ndarray):
-        return np.nan_to_num(np.concatenate(parts), copy=False)  # an empty cell is no feature
-    return np.fromiter(chain.from_iterable(parts), object, sum(map(len, parts)))
 
 
 def _spellings(label: Any) -> set[str]:

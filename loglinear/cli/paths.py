@@ -19,7 +19,10 @@ def sources(patterns: Iterable[str], args: Namespace, fallback: str | None = Non
     for pattern in patterns:
         matches = [] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
         found += [
-            Source(path, args.format, args.encoding, fallback) for path in matches or [pattern]
+            Source(
+                path, args.format, args.encoding, fallback, decimal=args.decimal, sheet=args.sheet
+            )
+            for path in matches or [pattern]
         ]
     return found
 

@@ -1,27 +1,41 @@
 """Decide how to read data for a model: by its stored schema, or else by its templates."""
 
 from argparse import Namespace
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from loglinear.cli import paths
+from loglinear.columns import Header
 from loglinear.features import FeatureTemplate, Fields
 from loglinear.features.fields import Given
-from loglinear.io import Schema, Source, infer_schema
+from loglinear.features.tabular.survey import Survey
+from loglinear.features.tabular.template import table_among
+from loglinear.io import Schema, Source
 from loglinear.io.conll import conll_width
-from loglinear.io.names import Header
+from loglinear.io.inference import surveyed
+from loglinear.io.source import TABLES
 from loglinear.io.svmlight import index_base
-from loglinear.io.tables import open_table
+from loglinear.io.tables.inference import described
+from loglinear.io.tables.options import Options
+from loglinear.io.tables.reading import open_table
 from loglinear.io.texts import holds_lines
 
-_ROLES = ("label", "text", "numbers", "categories", "ignore", "group", "candidate")
+
+def inferred(
+    sources: list[Source], args: Namespace, labelled: bool = True
+) -> tuple[Schema, Survey | None]:
+    """The schema that the files and the flags imply, and the survey of a table's columns."""
+    options = Options(**{option.name: getattr(args, option.name) for option in fields(Options)})
+    schema, survey = surveyed(sources, options, labelled)
+    schema = replace(schema, index_base=args.index_base or 0)
+    return _with_base(schema, sources[:1], args.index_base), survey
 
 
-def inferred(source: Source, args: Namespace, labelled: bool = True) -> Schema:
-    """The schema that a file and the flags imply."""
-    roles = {role: getattr(args, role) for role in _ROLES}
-    schema = infer_schema(source, labelled=labelled, **roles)
-    return _with_base(replace(schema, index_base=args.index_base or 0), [source], args.index_base)
+def plain(schema: Schema) -> Schema:
+    """For templates other than `Tabular`: a date is text, and a missing number 0."""
+    if schema.kind != "fields":
+        return schema
+    return replace(schema, categories=schema.categories + schema.dates, dates=(), imputed=False)
 
 
 def notes(schema: Schema, model: Any) -> dict[str, Any]:
@@ -88,7 +102,7 @@ def _overridden(schema: Schema, args: Namespace) -> Schema:
     """Later files may have other names for the label, the group and a lone text."""
     if schema.kind == "text" and len(args.text) == 1:
         schema = replace(schema, text=tuple(args.text))
-    for role in ("text", "numbers", "categories", "candidate"):
+    for role in ("text", "numbers", "categories", "dates", "candidate"):
         given, taken = getattr(args, role), getattr(schema, role)
         if role == "candidate":
             given, taken = [given] * bool(given), [taken] * bool(taken)
@@ -96,7 +110,14 @@ def _overridden(schema: Schema, args: Namespace) -> Schema:
             raise ValueError(f"--{role} differs from the model's columns ({schema.describe()})")
     if args.group and not schema.group:
         raise ValueError("--group does not apply: the model was trained without it")
-    return replace(schema, label=args.label or schema.label, group=args.group or schema.group)
+    return replace(
+        schema,
+        label=args.label or schema.label,
+        group=args.group or schema.group,
+        missing=(*schema.missing, *args.missing),
+        kept_labels=(*schema.kept_labels, *args.keep_label),
+        date_order=args.date_order or schema.date_order,
+    )
 
 
 def _leaves(model: Any) -> list[FeatureTemplate]:
@@ -129,8 +150,10 @@ def _of_tagger(model: Any, source: Source, args: Namespace) -> Schema:
 
 def _of_classifier(model: Any, source: Source, args: Namespace, labelled: bool) -> Schema:
     leaves, known = _leaves(model), {"label": args.label, "format": source.format}
+    if (table := table_among(leaves)) is not None and all(map(_is_ours, leaves)):
+        return _overridden(described(Schema("text", **known), table), args)
     if args.group or not all(map(_is_ours, leaves)):
-        return inferred(source, args, labelled)
+        return plain(inferred([source], args, labelled)[0])
     if not leaves:
         if (names := getattr(model, "feature_names_in_", None)) is not None:
             return Schema("fields", numbers=tuple(names), **known)
@@ -140,15 +163,15 @@ def _of_classifier(model: Any, source: Source, args: Namespace, labelled: bool) 
         getattr(leaf, "field", None) for leaf in leaves if leaf not in records
     )
     if None in texts:
-        return Schema("text", text=tuple(args.text), **known)
-    if source.format not in ("csv", "tsv", "jsonl"):
-        raise source.error(None, "the model takes named columns, from csv, tsv or jsonl")
+        return _overridden(Schema("text", text=tuple(args.text), **known), args)
+    if source.format not in TABLES:
+        raise source.error(None, f"the model takes named columns, from {', '.join(TABLES)}")
     if any(leaf.kind == "joint" for leaf in records):
         raise ValueError(
             "the model chooses among rows; name the column that joins them with --group"
         )
     if records and model.hash_bits:
-        return inferred(source, args, labelled)
+        return plain(inferred([source], args, labelled)[0])
     numbers, categories = _fields(model, records, source)
     if not (texts or numbers or categories):
         raise source.error(None, "no column has the name of one of the model's features")

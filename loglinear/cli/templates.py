@@ -3,20 +3,28 @@
 from argparse import Namespace
 from typing import Any
 
-from loglinear import features
+from loglinear import CRF, MaxEnt, features
 from loglinear.cli import expressions
 from loglinear.cli.feed import Piece
+from loglinear.columns import Header
+from loglinear.escaping import listed, quoted
 from loglinear.features import FeatureTemplate
+from loglinear.features.defaults import default_templates, table_templates
 from loglinear.features.fields import Given
+from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema
-from loglinear.io.errors import listed, quoted
-from loglinear.io.names import Header
 
 _TEXT_OPTIONS = ("ngrams", "weighting", "lowercase")
 
 
+def read_a_table(args: Namespace) -> bool:
+    """Whether the flags leave a table's columns to `Tabular`."""
+    asked = [template for text in args.features for template in expressions.parse(text)]
+    return not asked or any(t is None or isinstance(t, features.Tabular) for t in asked)
+
+
 def chosen(
-    args: Namespace, schema: Schema, sample: Piece, old: Any
+    args: Namespace, schema: Schema, sample: Piece, survey: Survey | None, old: MaxEnt | CRF | None
 ) -> list[FeatureTemplate] | None:
     """What the flags ask for. The default is the `old` model's templates, or those for the data."""
     asked = [template for text in args.features for template in expressions.parse(text)]
@@ -40,34 +48,36 @@ def chosen(
     templates: list[FeatureTemplate] = []
     for template in asked:
         templates += (
-            [template] if template else old.templates_ if old else _default(args, schema, sample)
+            [template]
+            if template
+            else old.templates_
+            if old
+            else _default(args, schema, sample, survey)
         )
     return templates or None
 
 
-def _default(args: Namespace, schema: Schema, sample: Piece) -> list[FeatureTemplate]:
-    match schema.kind:
-        case "text":
-            return [_of_text(args, sample.x)]
-        case "fields":
-            texts = [_of_text(args, sample.x.array(name), name) for name in schema.text]
-            names = schema.numbers + schema.categories
-            return texts + [features.Fields(names, schema.categories)] * bool(names)
-        case "candidates":
-            return _of_choices(args, schema, sample.x)
-        case "tokens" | "columns":
-            return features.token_templates(schema.width or 1)
-        case "features":
-            return [Given()]
-    return []
+def _default(
+    args: Namespace, schema: Schema, sample: Piece, survey: Survey | None
+) -> list[FeatureTemplate]:
+    """What `fit` would choose, with the flags' changes."""
+    if schema.kind == "candidates":
+        return _of_choices(args, schema, sample.x)
+    if schema.kind in ("tokens", "columns"):
+        return features.token_templates(schema.width or 1)
+    if schema.kind == "fields" and survey is not None:
+        found = table_templates(survey)
+    else:
+        found = [Given()] if schema.is_sequence else default_templates(sample.x, False) or []
+    return [_changed(template, args) for template in found]
 
 
-def _of_text(args: Namespace, texts: Any, field: str | None = None) -> FeatureTemplate:
-    kind: Any = features.Characters if args.characters else features.Words
-    if args.characters is None:
-        kind = type(features.text_templates(texts)[0])
+def _changed(template: FeatureTemplate, args: Namespace) -> FeatureTemplate:
+    if not isinstance(template, features.Words | features.Characters):
+        return template
+    kinds = {None: type(template), True: features.Characters, False: features.Words}
     given = {name: value for name in _TEXT_OPTIONS if (value := getattr(args, name)) is not None}
-    return kind(field=field, **given)
+    return kinds[args.characters](field=template.field, **given)
 
 
 def _of_choices(args: Namespace, schema: Schema, groups: list[Any]) -> list[FeatureTemplate]:
@@ -78,6 +88,7 @@ def _of_choices(args: Namespace, schema: Schema, groups: list[Any]) -> list[Feat
             "--features; or put it in --categories or --ignore"
         )
     names = [name for name in schema.features if name != schema.candidate]
+    names += [f"{name}:missing" for name in schema.incomplete]
     if schema.candidate is None:
         return [features.CandidateFields(names, schema.categories)]
     crossed: dict[str, list[str] | None] = {

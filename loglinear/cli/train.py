@@ -12,6 +12,7 @@ from typing import Any
 import loglinear
 from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
 from loglinear.cli.arguments import configure
+from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
 from loglinear.storage import container, crfsuite
 
@@ -21,7 +22,7 @@ def run(args: Namespace) -> None:
     start = time.perf_counter()
     if [*args.data, *args.test, *args.validation].count("-") > 1:
         raise ValueError("standard input can be read only once")
-    model, sources, schema = _open(args)
+    model, sources, schema, survey = _open(args)
     test, validation = (paths.sources(p, args, schema.format) for p in (args.test, args.validation))
     taken = paths.inputs(args, sources + test + validation)
     paths.check_output("-o", args.output, taken, "a model", _is_model)
@@ -30,7 +31,7 @@ def run(args: Namespace) -> None:
         if next(batches(source.preview(), schema), None) is None:
             raise source.error(None, "there are no examples in it")
 
-    schema = _fit(model, sources, validation, schema, args)
+    schema = _fit(model, sources, validation, schema, survey, args)
     _save(model, args.output, schema)
     _warn_of_twins(model.classes_.tolist())
     if args.verbose:
@@ -46,23 +47,29 @@ def _is_model(path: Path) -> bool:
         return file.read(len(container.MAGIC)).startswith((container.MAGIC, crfsuite.MAGIC))
 
 
-def _open(args: Namespace) -> tuple[Any, list[Source], Schema]:
+def _open(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
     """The estimator with its parameters set, the training files and their schema."""
     if args.warm_start:
         model = loglinear.load(args.warm_start, accept_edits=args.accept_edits)
         model.set_params(warm_start=True)
         configure(model, args)
-        sources, schema = schemas.data_for(model, args)
+        (sources, schema), survey = schemas.data_for(model, args), None
     else:
         sources = paths.sources(args.data, args)
-        schema = schemas.inferred(sources[0], args)
+        schema, survey = schemas.inferred(sources, args)
+        schema = schema if templates.read_a_table(args) else schemas.plain(schema)
         model = loglinear.CRF() if schema.is_sequence else loglinear.MaxEnt()
         configure(model, args)
-    return model.set_params(verbose=args.verbose), sources, schema
+    return model.set_params(verbose=args.verbose), sources, schema, survey
 
 
 def _fit(
-    model: Any, sources: list[Source], validation: list[Source], schema: Schema, args: Namespace
+    model: Any,
+    sources: list[Source],
+    validation: list[Source],
+    schema: Schema,
+    survey: Survey | None,
+    args: Namespace,
 ) -> Schema:
     """Train the model. The schema that it returns has the width that the data showed."""
     old = model if args.warm_start else None
@@ -71,11 +78,13 @@ def _fit(
     strict = replace(schema, sparse=False) if old and schema.kind == "matrix" else schema
     data = feed.some_pieces(sources, strict, labels)
     sample = next(data)
-    model.features = templates.chosen(args, schema, sample, old)
+    model.features = templates.chosen(args, schema, sample, survey, old)
     model.check_savable()
     if args.verbose:
         console.say(f"columns: {schema.describe()}")
         console.say(f"templates: {templates.describe(model.features)}")
+    if survey is not None and schema.kind == "fields" and schema.imputed:
+        survey.warn_of_leaks(survey.decided())
     data, unsized = chain([sample], data), schema.kind == "matrix" and schema.width is None
 
     def fit(X: Any, y: Any, extras: dict[str, Any], schema: Schema) -> Schema:

@@ -18,10 +18,11 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import EDGES
 from loglinear.features.defaults import default_templates, segment_templates
 from loglinear.features.fields import Given, GivenCandidates
+from loglinear.features.frames import Frame, is_frame
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.matrices import columns_of
 from loglinear.features.segments import Segments
-from loglinear.features.sites import Frame, Sites, is_frame
+from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate
 from loglinear.structures import Choice, Lattice, Structure
 from loglinear.structures.arcs import Texts

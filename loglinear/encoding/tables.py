@@ -10,10 +10,10 @@ import numpy as np
 from loglinear.encoding.extractor import as_templates
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
+from loglinear.escaping import listed
 from loglinear.features.defaults import table_templates
 from loglinear.features.frames import Cells, Frame, Key, is_frame
 from loglinear.features.tabular import values
-from loglinear.features.tabular.description import listed
 from loglinear.features.tabular.survey import Survey
 from loglinear.features.tabular.template import Tabular, table_among
 from loglinear.features.template import FeatureTemplate

@@ -1,7 +1,6 @@
 """Rows held by column: the one form that data frames and table files take."""
 
-import unicodedata
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import chain
@@ -152,27 +151,3 @@ def from_polars(column: "polars.Series") -> Series:
     values = column.unique(maintain_order=True).drop_nulls()
     codes = column.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
     return Cells(codes.to_numpy(), values.to_list())
-
-
-def folded(name: object) -> str:
-    """The form in which two spellings of a column's name are equal."""
-    return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("-", " ").split())
-
-
-class Header:
-    """The names of a table's columns, as it spells them."""
-
-    def __init__(self, names: Iterable[Any]) -> None:
-        self.names = list(names)
-        self._exact = set(self.names)
-        self._folded: dict[str, Any] = {}
-
-    def find(self, *wanted: Hashable) -> Any:
-        """The table's spelling of the first wanted name that it has, or None."""
-        for name in wanted:
-            if name in self._exact:
-                return name
-            self._folded = self._folded or {folded(own): own for own in reversed(self.names)}
-            if (found := self._folded.get(folded(name))) is not None:
-                return found
-        return None

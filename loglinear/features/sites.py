@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loglinear.engine.arrays import Array
-from loglinear.features.frames import Frame, is_frame  # noqa: F401
+from loglinear.features.frames import Frame
 
 
 class TemplateError(ValueError):

@@ -1,10 +1,7 @@
 """What the readers yield: consecutive examples of one file."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 
 class Original(NamedTuple):
@@ -20,28 +17,6 @@ class Original(NamedTuple):
         for i, tag in zip(self.tokens, tags, strict=True):
             lines[i] += f"{self.separator}{tag}"
         return "\n".join(lines) + "\n\n"
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows of a table, held by column: lists of str, and float arrays with NaN for empty cells.
-
-    Iterating gives a dict for each row, without its empty cells of numbers.
-    """
-
-    columns: dict[str, Any]
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values())))
-
-    def __iter__(self) -> Iterator[dict[str, str | float]]:
-        arrays = {name: c for name, c in self.columns.items() if isinstance(c, np.ndarray)}
-        lists = self.columns | {name: array.tolist() for name, array in arrays.items()}
-        rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-        for name, array in arrays.items():
-            for i in np.flatnonzero(np.isnan(array)):
-                del rows[i][name]
-        return iter(rows)
 
 
 class Batch(NamedTuple):

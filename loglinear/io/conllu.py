@@ -4,8 +4,8 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 
+from loglinear.escaping import quoted
 from loglinear.io.batch import Batch, Original
-from loglinear.io.errors import quoted
 from loglinear.io.labels import all_visible
 from loglinear.io.paragraphs import Example, parsed
 from loglinear.io.schema import Schema

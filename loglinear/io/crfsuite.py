@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection, Iterator
 from operator import itemgetter
 
+from loglinear.escaping import quoted
 from loglinear.io.batch import Batch, Original
 from loglinear.io.cells import number
-from loglinear.io.errors import quoted
 from loglinear.io.labels import Strays, all_visible
 from loglinear.io.paragraphs import Example, parsed
 from loglinear.io.source import Source

@@ -1,12 +1,13 @@
 """Keep what is not a label from becoming a class: invisible characters, titles and comments."""
 
+import re
 import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
+from loglinear.escaping import quoted
 from loglinear.io.batch import Batch
-from loglinear.io.errors import quoted
 from loglinear.io.source import Source
 from loglinear.tagging import is_tag
 
@@ -22,6 +23,13 @@ def visible(label: str) -> str:
         return label.strip()
     shown = (c for c in label if c in _JOINERS or unicodedata.category(c) not in ("Cf", "Cc"))
     return unicodedata.normalize("NFC", "".join(shown)).strip().strip(_JOINERS).strip()
+
+
+def label_key(label: str) -> str:
+    """The form in which two spellings of a label are equal: 1 and 1.0, or True and TRUE."""
+    if label.lower() in ("true", "false"):
+        return label.lower()
+    return label.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", label) else label
 
 
 def all_visible(labels: list[str]) -> list[str]:

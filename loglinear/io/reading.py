@@ -10,7 +10,6 @@ from loglinear.io.crfsuite import read_crfsuite
 from loglinear.io.schema import READABLE, Schema
 from loglinear.io.source import Source
 from loglinear.io.svmlight import read_svmlight
-from loglinear.io.tables import read_table
 from loglinear.io.texts import read_fasttext, read_folder, read_lines
 
 
@@ -19,7 +18,8 @@ def batches(
 ) -> Iterator[Batch]:
     """The examples of one source in order, a batch for each block of the file.
 
-    With `labelled`, an example without its gold label is an error. Without it, the model's
+    With `labelled`, an example without its gold label is an error, or in a table is left out with
+    a warning. Without it, the model's
     `labels` tell whether a CRFsuite line starts with a label or with an attribute.
     """
     if source.format not in READABLE[schema.kind]:
@@ -44,7 +44,9 @@ def batches(
         case "folder":
             return read_folder(source, labelled)
         case _:
-            return read_table(source, schema, labelled)
+            from loglinear.io.tables.reading import read_table
+
+            return read_table(source, schema, labelled, labels)
 
 
 def examples(

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from loglinear.io.errors import listed
+from loglinear.escaping import listed
+from loglinear.io.source import TABLES
 
-_TABLES = ("csv", "tsv", "jsonl")
 READABLE = {
-    "text": (*_TABLES, "fasttext", "lines", "folder"),
-    "fields": _TABLES,
-    "candidates": _TABLES,
-    "matrix": ("svmlight", *_TABLES),
+    "text": (*TABLES, "fasttext", "lines", "folder"),
+    "fields": TABLES,
+    "candidates": TABLES,
+    "matrix": ("svmlight", *TABLES),
     "tokens": ("conll", "conllu"),
     "columns": ("conll", "conllu"),
     "features": ("crfsuite",),
 }
-_NAME_LISTS = ("text", "numbers", "categories", "ignored")
+_NAME_LISTS = ("text", "numbers", "dates", "categories", "ignored")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Schema:
     With `sparse`, a JSON object may leave out fields, and svmlight indices past `width` are
     dropped as unseen features; without it both are errors. `format` is the training file's.
     `index_base` is the svmlight index of the first column, or None if that is not known.
+
+    With `others`, a JSON object's rare keys are features too. `missing` has more values that mean a
+    missing one, and `kept_labels` those that are classes however they are spelt. `date_order` and
+    `decimal` settle values that read two ways. Unless they are `imputed` by the model, missing
+    numbers are 0; those of candidates take their `means`, with an indicator if `incomplete`.
     """
 
     kind: str
@@ -49,11 +54,20 @@ class Schema:
     sparse: bool = False
     format: str | None = None
     index_base: int | None = 0
+    dates: tuple[str, ...] = ()
+    others: bool = False
+    missing: tuple[str, ...] = ()
+    kept_labels: tuple[str, ...] = ()
+    date_order: str | None = None
+    decimal: str | None = None
+    imputed: bool = False
+    means: tuple[float, ...] = ()
+    incomplete: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind not in READABLE:
             raise ValueError(f"a schema's kind is one of {', '.join(READABLE)}, not {self.kind!r}")
-        for role in _NAME_LISTS:
+        for role in (*_NAME_LISTS, "missing", "kept_labels", "incomplete"):
             names = getattr(self, role)
             if isinstance(names, str) or not all(isinstance(name, str) for name in names):
                 raise ValueError(f"a schema's {role} is a list of column names, not {names!r}")
@@ -61,12 +75,15 @@ class Schema:
         for name in (self.label, self.group, self.candidate, self.format):
             if not isinstance(name, str | None):
                 raise ValueError(f"a name in a schema is a string, not {name!r}")
+        if self.date_order not in (None, "dmy", "mdy") or self.decimal not in (None, ".", ","):
+            raise ValueError("a schema's date_order is dmy or mdy, and its decimal . or ,")
+        object.__setattr__(self, "means", tuple(map(float, self.means)))
         if self.index_base not in (0, 1, None):
             raise ValueError(f"a schema's index_base is 0 or 1, not {self.index_base!r}")
         needs_width = self.kind == "columns" or self.width is not None
         if needs_width and not (isinstance(self.width, int) and self.width > 0):
             raise ValueError(f"a schema's width is a positive integer, not {self.width!r}")
-        if self.kind in ("fields", "candidates") and not self.features:
+        if self.kind in ("fields", "candidates") and not (self.features or self.others):
             raise ValueError(f"a schema of {self.kind} needs text, numbers or categories")
         if self.kind == "candidates" and self.group is None:
             raise ValueError("a schema of candidates needs a group")
@@ -74,7 +91,7 @@ class Schema:
     @property
     def features(self) -> tuple[str, ...]:
         """The names of the columns that x is made of."""
-        return self.text + self.numbers + self.categories
+        return self.text + self.numbers + self.dates + self.categories
 
     @property
     def is_sequence(self) -> bool:
@@ -88,7 +105,9 @@ class Schema:
         parts += [
             f"{role}: {listed(names)}" for role in _NAME_LISTS if (names := getattr(self, role))
         ]
-        if not self.features:
+        if self.others:
+            parts.append("and the rare keys")
+        elif not self.features:
             shapes = {
                 "text": "one text for each example",
                 "matrix": "numbered features",

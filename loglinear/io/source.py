@@ -5,19 +5,24 @@ import copy
 import gzip
 import io
 import os
+import pickle
 import re
 import sys
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from loglinear.io.errors import DataError
 
+TABLES = ("csv", "tsv", "jsonl", "parquet", "excel")
 FORMATS = (
-    *("csv", "tsv", "jsonl", "svmlight"),
+    *(*TABLES, "svmlight"),
     *("conll", "conllu", "crfsuite"),
     *("fasttext", "lines", "folder"),
 )
@@ -31,6 +36,8 @@ _EXTENSIONS = {f".{name}": name for name in FORMATS if name != "folder"} | {
     ".svm": "svmlight",
     ".libsvm": "svmlight",
     ".ft": "fasttext",
+    ".pq": "parquet",
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
 }
 # Files joined end to end keep their byte-order marks. One that is a whole column is a token.
 _INNER_MARK = re.compile(r"^\ufeff+(?![ \t\ufeff])", re.MULTILINE)
@@ -43,7 +50,8 @@ class Source:
 
     The format is `format` if given, else the extension's, else `fallback` (such as the format
     that a model was trained on), and then it is `assumed`. The path "-" is standard input, which
-    can be read only once.
+    can be read only once. A table's `decimal` mark, "." or ",", and a workbook's `sheet` are found
+    unless they are given.
     """
 
     def __init__(
@@ -52,7 +60,13 @@ class Source:
         format: str | None = None,
         encoding: str = "utf-8",
         fallback: str | None = None,
+        *,
+        decimal: str | None = None,
+        sheet: str | None = None,
     ) -> None:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f'decimal must be "." or ",", not {decimal!r:.60}')
+        self.decimal, self.sheet = decimal, sheet
         self.path, self.encoding = os.fspath(path), encoding
         self.name = "standard input" if self.path == "-" else self.path
         extension = Path(self.path.lower().removesuffix(".gz")).suffix
@@ -63,6 +77,15 @@ class Source:
         except (LookupError, UnicodeError):
             raise self.error(None, f"--encoding {encoding} is not a known encoding") from None
         self._piped = self._decode() if self.path == "-" else None
+        self._spool: IO[bytes] | None = None
+        self._content: bytes | None = None
+        if self.path == "-" and self.format in ("parquet", "excel"):  # their index is at the end
+            self._piped, self._content = None, sys.stdin.buffer.read()
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its lines may still be on their way."""
+        return self.path == "-" and self._spool is None and self._content is None
 
     def error(self, line: int | None, cause: str) -> DataError:
         """An error at a line of this source."""
@@ -75,10 +98,28 @@ class Source:
             self._piped, twin._piped = tee(self._piped)
         return twin
 
+    def spool(self) -> None:
+        """Copy standard input to a temporary file, so that it can be read again."""
+        if self.is_live:
+            blocks, spool = self.blocks(), tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, spool.close)
+            for block in blocks:
+                pickle.dump(block, spool)
+            self._spool = spool
+
+    def binary(self) -> str | io.BytesIO:
+        """What a library can open: the path, or the bytes if they are compressed or piped."""
+        if self._content is not None:
+            return io.BytesIO(self._content)
+        packed = self.path.lower().endswith(".gz")
+        return io.BytesIO(b"".join(self._bytes())) if packed else os.path.abspath(self.path)
+
     def blocks(self) -> Iterator[Block]:
         """The text in blocks of whole lines, with every kind of line end as "\\n"."""
         if self.path != "-":
             return self._decode()
+        if self._spool is not None:
+            return _unspooled(self._spool)
         piped, self._piped = self._piped, None
         if piped is None:
             raise self.error(None, "it can be read only once; save the data to a file")
@@ -112,10 +153,9 @@ class Source:
                 # read1 returns what has arrived, so answers follow a slow pipe line by line.
                 yield from iter(lambda: sys.stdin.buffer.read1(BLOCK), b"")  # type: ignore[union-attr]
             else:
-                size = BLOCK * (2 if self.format in ("csv", "tsv") else 1)  # their kernel is quick
                 opener = gzip.open if self.path.lower().endswith(".gz") else open
                 with opener(self.path, "rb") as file:
-                    yield from iter(lambda: file.read(size), b"")
+                    yield from iter(lambda: file.read(BLOCK), b"")
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise self.error(None, f"cannot be read: {cause}") from None
@@ -152,6 +192,14 @@ class Source:
             rest += text[end:]
         if rest:
             yield line, _unmarked(rest + "\n")
+
+
+def _unspooled(spool: IO[bytes]) -> Iterator[Block]:
+    at, end = 0, spool.seek(0, os.SEEK_END)
+    while at < end:
+        spool.seek(at)  # another reader may have moved it
+        block, at = pickle.load(spool), spool.tell()
+        yield block
 
 
 def _unmarked(text: str) -> str:

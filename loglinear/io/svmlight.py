@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from loglinear.escaping import quoted
 from loglinear.io.batch import Batch
 from loglinear.io.cells import number
-from loglinear.io.errors import quoted
 from loglinear.io.labels import Strays, visible
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from loglinear.columns import Header
+from loglinear.escaping import quoted
 from loglinear.io.batch import Batch
-from loglinear.io.errors import quoted
 from loglinear.io.labels import Strays, all_visible, visible
-from loglinear.io.names import TEXT_NAMES, Header
+from loglinear.io.names import TEXT_NAMES
 from loglinear.io.schema import Schema
 from loglinear.io.source import BLOCK, Source
 

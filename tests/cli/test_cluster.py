@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from loglinear import load
+from loglinear.cli import main
 
 distributed = pytest.importorskip("distributed")
 
@@ -48,6 +49,17 @@ def test_a_cluster_agrees_on_the_width_of_matrices(cli, scheduler):
 
 
 def test_a_bad_row_on_a_worker_is_named(cli, scheduler):
-    Path("u.csv").write_text("text,label\nfine,positive\nno label,\n")
+    Path("u.csv").write_text("text,label\nfine,positive\nno label\n")
     (line,) = cli(f"train train.csv u.csv -o m -q --scheduler {scheduler}", status=1).splitlines()
     assert "u.csv, line 3" in line
+
+
+def test_a_table_on_workers_gives_the_local_model_and_counts_rows_without_labels(
+    cli, scheduler, capsys
+):
+    Path("1.csv").write_text("n,label\n1,a\n,b\n7,b\n")
+    Path("2.csv").write_text("n,label\n300,a\n5,\n40,b\n")
+    cli("train 1.csv 2.csv -o local")
+    assert main(f"train 1.csv 2.csv -o m -q --scheduler {scheduler}".split()) == 0
+    assert "2.csv, line 3: 1 row(s)" in capsys.readouterr().err
+    assert dict(load("m").weights_) == pytest.approx(dict(load("local").weights_), abs=1e-5)

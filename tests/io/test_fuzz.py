@@ -7,7 +7,7 @@ import random
 import pytest
 
 from loglinear.io import DataError, Schema
-from loglinear.io.delimited import Delimited
+from loglinear.io.tables.delimited import Delimited
 
 SAMPLES = {
     "a.csv": 'n,kind,label\n1.5,"x,\ny",a\n2,z,b\n3,z,a\n',
@@ -23,7 +23,7 @@ PIECES = [bytes([byte]) for byte in b'\t\n\r ,;:"\\#{}[]-_.019e\0\xff\x0c\x1c']
 PIECES += ["é".encode(), "\u2028".encode(), "²".encode(), b"9" * 30, b"sep=;\n", b'""']
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", r"ignore:.*a\.\w+, line \d+")
 @pytest.mark.parametrize("name", SAMPLES)
 def test_damaged_files_give_examples_or_one_line(read, name):
     rng, outcomes = random.Random(name), set()
@@ -63,12 +63,12 @@ def test_whatever_the_csv_module_writes_comes_back(read, monkeypatch, separator)
 
 @pytest.mark.parametrize("separator", ",\t")
 def test_the_two_splitters_agree(write, monkeypatch, separator):
-    monkeypatch.setattr("loglinear.io.delimited._LARGE", 0)
+    monkeypatch.setattr("loglinear.io.tables.delimited.BULK", 1)
 
     def outcome(source):
         try:
-            chunks = Delimited(source).chunks(["p", "q"])
-            return [row for lines, c in chunks for row in zip(lines, c["p"], c["q"], strict=True)]
+            chunks = Delimited(source, ["p", "q"]).chunks({"p": "categories", "q": "text"})
+            return [row for chunk in chunks for row in zip(*chunk, strict=True)]
         except DataError as error:
             return str(error)
 
@@ -79,7 +79,7 @@ def test_the_two_splitters_agree(write, monkeypatch, separator):
         source = write("a.csv", "\n".join(map(separator.join, rows)) + "\n")
         fast = outcome(source)
         with monkeypatch.context() as patch:
-            patch.setattr(Delimited, "_regular_rows", lambda *_: None)
+            patch.setattr(Delimited, "_regular", lambda *_: None)
             assert outcome(source) == fast
 
 

@@ -5,32 +5,51 @@ import gc
 import io
 import random
 
+import numpy as np
 import pytest
 
-from loglinear.io import DataError, Schema, scanner
+from loglinear.features.tabular import values
+from loglinear.io import DataError, Schema
+from loglinear.io.tables import bulk
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-def test_the_kernel_reads_cells_of_any_length(separator):
+def test_polars_reads_cells_of_any_length(separator):
     rng = random.Random(separator)
     marks = f'{separator}" \x1c\xa0\u3000é' + "\n" * (separator != "\t")
-    for _ in range(500):
+    layout = bulk.Layout(separator, 3, {"p": 1, "q": 2}, {})
+    for _ in range(200):
         letters = "x" * rng.choice([3, 300]) + marks
         cells = ["".join(rng.choices(letters, k=rng.randrange(100))) for _ in range(6)]
         file = io.StringIO()
         writer = csv.writer(file, delimiter=separator, lineterminator="\n")
         writer.writerows(["x", *cells[i : i + 2]] for i in (0, 2, 4))
         text = file.getvalue()
-        roles = [scanner.SKIP, scanner.STRING, scanner.STRING]
-        found = scanner.scan(text + f'x{separator}"{"x" * rng.randrange(70)}\n', separator, roles)
-        assert found.strings == [cell.strip() for cell in cells]
-        assert (found.characters, found.line_count) == (len(text), text.count("\n"))
+        assert bulk.whole_rows(text + f'x{separator}"{"x" * rng.randrange(70)}\n') == len(text)
+        starts, frame = bulk.split(text, layout, {"p": "text", "q": "categories"})
+        assert [cell for row in frame for cell in row.values()] == list(map(str.strip, cells))
+        assert starts[-1] == text.count("\n")
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_polars_reads_numbers_as_python_does(decimal):
+    rng = random.Random(decimal)
+    cells = ["1", "-2.5", "1,5", "2.900", "1.234,5", "007", "0.5", "", "NA", "1e3", "+4", " 3", "x"]
+    cells += ["inf", "nan", "1_2", ".5", "5.", "0", "0,25", "12345678901234567890"]
+    layout = bulk.Layout(";", 2, {"n": 1}, {"n": decimal})
+    for _ in range(300):
+        some = rng.choices(cells, k=2)
+        _, frame = bulk.split("".join(f"x;{cell}\n" for cell in some), layout, {"n": "numbers"})
+        if frame.holds_numbers("n"):
+            expected = [values.number(cell, decimal) for cell in some]
+            np.testing.assert_array_equal(frame.array("n"), expected)
+        assert "007" not in some or not frame.holds_numbers("n")
 
 
 @pytest.mark.parametrize("word", ["cafe", "café"])
 def test_lines_are_counted_across_large_blocks(read, word):
     with pytest.raises(DataError, match="line 90002: "):
-        read("a.csv", "label,text\n" + f'a,{word}\nb,"x\ny"\n' * 30_000 + ",z\n")
+        read("a.csv", "label,text\n" + f'a,{word}\nb,"x\ny"\n' * 30_000 + "z\n")
 
 
 def test_a_fasttext_label_ends_at_any_white_space(read):

@@ -20,6 +20,11 @@ CHOICES = "who;mode;choice;cost\n1;1;0;5\n1;2;1;3\n2;1;1;4\n2;2;0;6\n2;3;0;2\n"
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         "\ufeff" + CLEAN,
+        "Reviews of May\n" + CLEAN,
+        "Reviews of May,\n" + CLEAN,
+        "Reviews,May\n" + CLEAN,
+        "Reviews, as of May\n\nBy;Ann\n" + CLEAN.replace(",", ";"),
+        CLEAN + "# the end\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -58,7 +63,8 @@ def test_a_stray_quote_in_tsv_swallows_no_row(read):
 
 
 def test_words_that_look_missing_or_numeric_stay_what_they_are(read):
-    assert read("a.csv", "label,text\nNA,null\n007,NA\n") == [("null", "NA"), ("NA", "007")]
+    rows = read("a.csv", "label,text\nNA,null\n007,NA\n", keep_label=["NA"])
+    assert rows == [("null", "NA"), ("NA", "007")]
 
 
 def test_accents_do_not_split_a_label_or_a_category(read):
@@ -75,16 +81,14 @@ def test_empty_cells_of_numbers_are_left_out(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("Reviews of May\n" + CLEAN, "line 2: .*title"),
-        ("Reviews of May,\n" + CLEAN, "line 2: .*title"),
-        ("Reviews,May\n" + CLEAN, "line 1: .*title"),
         (CLEAN + "pos\n", "line 4: .*1 cell"),
         (CLEAN + "pos,one,two\n", "line 4: .*3 cell"),
-        (CLEAN + 'pos,"two\nlines"\n,no label\n', "line 6: the label .* is missing"),
+        (CLEAN + 'pos,"two\nlines"\nNA,no label\n', "line 6: .*--missing NA .*--keep-label NA"),
         (CLEAN + 'pos,"open\nneg,next\n', "line 4: .*not closed"),
         ("label,text,text\na,b,c\n", "line 1: two columns"),
         ("label,text\n", "no rows"),
-        ("x;label\n1,5;a\n2,25;b\n", "line 2: '1,5' .*decimal comma"),
+        ("x;label\n1.501;a\n2.255;b\n", "line 2: '1.501' in column 'x' .*--decimal"),
+        ("d,label\n01/02/2024,a\n03/02/2024,b\n", "line 2: .* column 'd' .*--date-order"),
         (FIELDS + "inf,red,a\n", "line 5: 'inf' in column 'age'"),
         (FIELDS + "1_2,red,a\n", "line 5: '1_2'"),
         (FIELDS + "5,red,a\n" * 1000 + "old,red,a\n", "line 1005: 'old' .*--categories"),
@@ -187,9 +191,8 @@ def test_json_values_read_as_they_are_written(read):
         ("[" * 5000, "JSON"),
         ('{"label": "a"}', "no key 'text'"),
         ('{"label": ["a"], "text": ""}', "list"),
-        ('{"label": null, "text": "b"}', "missing"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_bad_json_lines_are_reported(read, line, message):
     with pytest.raises(DataError, match=f"line 3: .*{message}"):

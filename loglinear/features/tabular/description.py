@@ -1,6 +1,6 @@
 """What a model keeps of each column of its training table."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import NamedTuple
 
 # A column's kind. `strings` are categories taken exactly as written; `others` are the rare keys
@@ -22,17 +22,3 @@ class Described(NamedTuple):
     def is_quantity(self) -> bool:
         """Whether it gives a feature with a unit."""
         return self.kind in ("numbers", "dates")
-
-
-def listed(names: Iterable[Hashable]) -> str:
-    """Names of columns, few enough for a message."""
-    names = list(names)
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return ", ".join(map(quoted, names[:20])) + more
-
-
-def quoted(value: object) -> str:
-    """A value from the data, short enough for a message."""
-    return (
-        repr(value[:40] + "...") if isinstance(value, str) and len(value) > 40 else f"{value!r:.99}"
-    )

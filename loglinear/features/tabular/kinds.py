@@ -5,7 +5,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from loglinear.features.frames import Cells, folded
+from loglinear.columns import folded
+from loglinear.features.frames import Cells
 from loglinear.features.tabular import values
 from loglinear.features.tabular.tallies import Spread, Tally
 
@@ -25,12 +26,14 @@ def kind_of(
     """From the tally of all a column's values, and a sample of those that are not missing."""
     numbers, dates = tally.spreads[decimal], tally.spreads[order]
     words = [value for value in sample if isinstance(value, str)]
+    written = len(words) == len(sample)
+    if folded(name) == "text" and written and (numbers.unread or not numbers.cells):
+        return "text"
     if dates.cells > 0 and dates.unread <= _STRAY_SHARE * dates.cells:
         return "dates"
     if not tally.codes and _are_numbers(numbers, tally.absent, sample, decimal):
         return "numbers"
-    prose = len(words) == len(sample) and is_prose(words)
-    return "text" if prose or (folded(name) == "text" and words) else "categories"
+    return "text" if written and is_prose(words) else "categories"
 
 
 def _are_numbers(numbers: Spread, absent: int, sample: Sequence[object], decimal: str) -> bool:

@@ -7,10 +7,12 @@ from itertools import chain, compress
 
 import numpy as np
 
+from loglinear.columns import Header
 from loglinear.engine.arrays import Array
-from loglinear.features.frames import OTHERS, Cells, Frame, Header
+from loglinear.escaping import listed, quoted
+from loglinear.features.frames import OTHERS, Cells, Frame
 from loglinear.features.tabular import columns, kinds, values
-from loglinear.features.tabular.description import PARTS, Described, listed, quoted
+from loglinear.features.tabular.description import PARTS, Described
 from loglinear.features.tabular.tallies import Spread, Tally
 from loglinear.features.tabular.template import Tabular
 
@@ -62,8 +64,8 @@ class Survey:
     def decided(self) -> Tabular:
         """The template that was asked for, with every column described."""
         given = self.given()
-        decimal = self.asked.decimal or self._style(values.DECIMALS, given) or "."
-        order = self.asked.date_order or self._style(values.DATE_ORDERS, given)
+        decimal = self.asked.decimal or self.style(values.DECIMALS, given) or "."
+        order = self.asked.date_order or self.style(values.DATE_ORDERS, given)
         found, ids = {}, []
         for name, tally in self.tallies.items():
             if kind := given.get(name, "others" if name == OTHERS else None):
@@ -72,7 +74,9 @@ class Survey:
             sample = self._filled(name)
             own = tally.style(*values.DECIMALS) or decimal, tally.style(*values.DATE_ORDERS)
             found[name] = kinds.kind_of(name, tally, sample, own[0], own[1] or "dmy")
-            if kinds.names_rows(name, found[name], tally.spreads[own[0]], sample):
+            if not tally.absent and kinds.names_rows(
+                name, found[name], tally.spreads[own[0]], sample
+            ):
                 ids.append(name)
         if set(found.values()) - {"ignored"} and all(
             name in ids or kind == "ignored" for name, kind in found.items()
@@ -95,7 +99,7 @@ class Survey:
                     raise ValueError(f"{quoted(name)} cannot be both {given[name]} and {kind}")
         return given
 
-    def _style(self, styles: tuple[str, str], given: dict[Hashable, str]) -> str | None:
+    def style(self, styles: tuple[str, str], given: dict[Hashable, str]) -> str | None:
         """The decimal mark, or the order of dates, that the columns of quantities show."""
         shown = [
             style
@@ -122,6 +126,10 @@ class Survey:
             days = spread.mean / values.DAY, spread.deviation / values.DAY
             return Described(name, kind, *days, _parts(spread))
         return Described(name, kind)
+
+    def is_incomplete(self, name: Hashable) -> bool:
+        """Whether a column of numbers has missing ones."""
+        return max(spread.cells for spread in self.tallies[name].spreads.values()) < self.rows
 
     def texts(self, name: Hashable) -> list[str]:
         """A sample of a column of text."""

@@ -15,7 +15,10 @@ READINGS: dict[str, columns.Reader] = {
     **dict.fromkeys(values.DECIMALS, values.number),
     **dict.fromkeys(values.DATE_ORDERS, values.moment),
 }
-_PROBE = 64  # different values; if none reads as a quantity, the rest of a portion is not tried
+_PROBE, _HOPELESS = (
+    64,
+    0.75,
+)  # if this share of so many cells fail a reading, the rest are not tried
 
 
 class Spread(NamedTuple):
@@ -85,11 +88,13 @@ class Tally:
             series = series.compact()
         spreads: dict[str, Spread] = {}
         for first, second in (values.DECIMALS, values.DATE_ORDERS):
-            spreads[first] = spreads[second] = _spread(series, first, weights)
-            if isinstance(series, Cells) and isinstance(series.values, list):
-                if first == "." and series.decimal:
+            written = isinstance(series, Cells) and isinstance(series.values, list)
+            mark = series.decimal if isinstance(series, Cells) and first == "." else None
+            spreads[first] = spreads[second] = _spread(series, mark or first, weights)
+            if isinstance(series, Cells) and written:
+                if mark and spreads[first].cells > spreads[first].unread > 0:
                     spreads[first] = spreads[second] = _marked(series, weights)
-                elif _may_differ(series.values, second):
+                elif not mark and _may_differ(series.values, second):
                     spreads[second] = _spread(series, second, weights)
         if not isinstance(series, Cells) or not isinstance(series.values, list):
             return cls(spreads)
@@ -123,8 +128,8 @@ def _spread(series: Series, style: str, weights: Array) -> Spread:
         return Spread(int((series == series).sum()))
     step = len(series) // _PROBE + 1
     probe = columns.read(series[::step], reader, style)
-    if np.isinf(probe).sum() > _PROBE // 2 and not np.isfinite(probe).any():
-        return Spread(int(np.isinf(probe).mean() * len(series)))
+    if step > 1 and (unread := np.isinf(probe).mean()) > _HOPELESS:
+        return Spread(int(unread * len(series)))
     unit = values.DAY if reader is values.moment else 1
     return Spread.of(columns.read(series, reader, style), weights, unit)
 

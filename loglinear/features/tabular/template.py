@@ -8,17 +8,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from loglinear.columns import Header
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT, ONES, SparseRows, join
+from loglinear.escaping import listed, quoted
 from loglinear.features.fields import written
-from loglinear.features.frames import OTHERS, Cells, Frame, Header, Key, Series
+from loglinear.features.frames import OTHERS, Cells, Frame, Key, Series
 from loglinear.features.index import Index, Vocabulary
 from loglinear.features.matrices import ColumnCountError
 from loglinear.features.names import Names
 from loglinear.features.outputs import gather
 from loglinear.features.sites import Sites
 from loglinear.features.tabular import columns, values
-from loglinear.features.tabular.description import KINDS, PARTS, Described, listed, quoted
+from loglinear.features.tabular.description import KINDS, PARTS, Described
 from loglinear.features.template import BulkTemplate, FeatureTemplate
 
 ColumnNames = Sequence[Hashable] | str
@@ -293,8 +295,9 @@ def _of_others(
 
     def features(row: Mapping[str, object]) -> Iterator[tuple[str, object]]:
         for key, value in row.items():
-            number = value if type(value) is int else values.number(value, ".")
-            yield str(key), number if math.isfinite(number) else values.category(value) or "missing"
+            number = value if isinstance(value, float) else values.number(value, ".")
+            is_number = math.isfinite(number) and not values.is_code(value)
+            yield str(key), number if is_number else values.category(value) or "missing"
 
     found = gather(map(features, rows), lambda row, problem: sites.error("columns", row, problem))
     names, indptr, amounts = found.packed()

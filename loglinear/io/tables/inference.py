@@ -1,0 +1,317 @@
+"""Work out a table's schema: the roles of its columns here, and their kinds by a `Survey`."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from loglinear.columns import Header, folded
+from loglinear.escaping import listed, quoted
+from loglinear.features.frames import OTHERS, Frame
+from loglinear.features.tabular import columns, values
+from loglinear.features.tabular.survey import Survey
+from loglinear.features.tabular.template import Tabular
+from loglinear.io.names import LABEL_NAMES, TEXT_NAMES
+from loglinear.io.schema import Schema
+from loglinear.io.source import Source
+from loglinear.io.tables import reading
+from loglinear.io.tables.chunks import CHUNK, TableFile
+from loglinear.io.tables.delimited import Delimited
+from loglinear.io.tables.jsonl import JsonLines
+from loglinear.io.tables.options import Options
+from loglinear.io.tables.screening import Screen, spelt
+
+_HEAD = 1000  # rows that show which column is the label, and whether the file is a corpus
+_SINGLE = ("label", "group", "candidate")  # roles that one column has
+_UNUSED = ("label", "group", "ignore", "ignored")  # roles and kinds that give no feature
+_FEW_CLASSES = 20
+_COMMON = 20  # a JSON key is a column if one object in so many has it, which bounds the zeros held
+
+
+def survey_table(
+    sources: Sequence[Source], options: Options, labelled: bool
+) -> tuple[Schema, Survey | None]:
+    """The schema, and the survey of all the rows that decided it. A corpus of texts needs none."""
+    named = [name for names in options.roles().values() for name in names]
+    file = reading.open_table(sources[0].preview(), Schema("matrix", text=tuple(named)))
+    base = Schema(
+        "text",
+        format=file.source.format,
+        missing=tuple(options.missing),
+        kept_labels=tuple(options.keep_label),
+    )
+    tabs = isinstance(file, Delimited) and file.separator == "\t" and len(file.header.names) == 2
+    if isinstance(file, Delimited) and tabs and not named and reading.lacks_header(file, ()):
+        _check_bare(file)
+        return base, None
+    roles = _given_roles(file, options)
+    head = _head(file, _names(file, roles))
+    kinds = _kinds(head, options)
+    if not options.label and (label := _label(file, head, kinds, roles, labelled)):
+        roles[label] = "label"
+    label, group, candidate = map({role: name for name, role in roles.items()}.get, _SINGLE)
+    base = replace(base, label=label, group=group, candidate=candidate)
+    if base.label and labelled and not base.group:
+        _refuse_continuous(file, base.label, head)
+    if not base.group:
+        roles |= _corpus_roles(file, head, kinds, roles)
+    rest = [name for name in file.header.names if roles.get(name, kinds.get(name)) not in _UNUSED]
+    if len(rest) == 1 and roles.get(rest[0], kinds.get(rest[0])) == "text" and not base.group:
+        ignored = [name for name in file.header.names if name not in (base.label, *rest)]
+        return replace(base, text=tuple(rest), ignored=tuple(ignored)), None
+    return _surveyed(sources, file, base, roles, options, labelled)
+
+
+def _given_roles(file: TableFile, options: Options) -> dict[str, str]:
+    roles: dict[str, str] = {}
+    for role, names in options.roles().items():
+        for wanted in names:
+            name = file.header.find(wanted)
+            if name is None and isinstance(file, JsonLines) and role not in _SINGLE:
+                name = wanted if _comes_later(file.source, wanted) else None
+            name = name or reading.column(file, [wanted], f"check --{role}")
+            if roles.setdefault(name, role) != role:
+                cause = f"{quoted(name)} is in both --{roles[name]} and --{role}"
+                raise file.source.error(None, cause)
+    return roles
+
+
+def _comes_later(source: Source, key: str) -> bool:
+    return any(f'"{key}"' in text for _, text in source.preview().blocks())
+
+
+def _names(file: TableFile, roles: dict[str, str]) -> list[str]:
+    """The columns that the head shows. Names that are the same twice are an error only if used."""
+    if not isinstance(file, JsonLines):
+        return file.header.names
+    return _common(Counter(chain.from_iterable(file.head)), len(file.head), roles)
+
+
+def _common(keys: Counter[str], rows: int, roles: dict[str, str]) -> list[str]:
+    return list({key: None for key, count in keys.items() if count * _COMMON >= rows} | roles)
+
+
+def _head(file: TableFile, names: list[str]) -> Frame:
+    """The first rows, as they are written."""
+    if (chunk := next(file.chunks(dict.fromkeys(names, "categories"), CHUNK // 16), None)) is None:
+        raise file.source.error(file.line, "there are no rows below the header")
+    return chunk.frame[:_HEAD]
+
+
+def _kinds(head: Frame, options: Options) -> dict[str, str]:
+    survey = Survey(Tabular(missing=list(options.missing)))
+    survey.add(head, np.ones(len(head)), None)
+    return {str(column.name): column.kind for column in survey.decided().columns or ()}
+
+
+def _label(
+    file: TableFile, head: Frame, kinds: dict[str, str], roles: dict[str, str], labelled: bool
+) -> str | None:
+    """The first column with a usual name that can hold classes, or else the only one that can."""
+    free = [name for name in head.series if name not in roles]
+    for usual in LABEL_NAMES:
+        name = Header(free).find(usual)
+        if name and not _is_continuous(head, name, whole=usual in ("y", "target")):
+            return name
+    if not labelled:
+        return None
+
+    def is_plausible(name: str) -> bool:
+        found = _numbers(head, name)
+        few = found is not None and len(found) <= _FEW_CLASSES and (found == found.round()).all()
+        return kinds[name] == "categories" or (kinds[name] == "numbers" and bool(few))
+
+    plausible = list(filter(is_plausible, free))
+    if len(plausible) != 1:
+        cause = f"cannot tell which of {listed(file.header.names)} is the label"
+        raise file.source.error(file.line, f"{cause}; name it with --label")
+    if isinstance(file, Delimited) and plausible[0] in spelt(head.series[plausible[0]]).values:
+        raise file.source.error(file.line, "this is a row of data; add a header above it")
+    return plausible[0]
+
+
+def _numbers(head: Frame, name: str) -> np.ndarray | None:
+    """The different values of a column, if nearly all are numbers."""
+    series = head.series[name]
+    found = columns.read(series, values.number, getattr(series, "decimal", None) or ".")
+    numeric = np.isinf(found).sum() <= np.isfinite(found).sum() // 10
+    return np.unique(found[np.isfinite(found)]) if numeric else None
+
+
+def _is_continuous(head: Frame, name: str, whole: bool) -> bool:
+    """Whether a column has too many numbers to be classes. `whole` numbers may count too."""
+    if (found := _numbers(head, name)) is None:
+        return False
+    if (found == found.round()).all():
+        return whole and len(found) > max(_FEW_CLASSES, len(head) // 10)
+    return len(found) > min(_FEW_CLASSES, max(len(head) // 2, 2))
+
+
+def _refuse_continuous(file: TableFile, label: str, head: Frame) -> None:
+    cause = f"the label {quoted(label)} looks like a measurement, but labels are classes"
+    fix = "group its values, or name another column with --label"
+    if _is_continuous(head, label, whole=False):
+        raise file.source.error(file.line, f"{cause}; {fix}")
+    if _is_continuous(head, label, whole=True) and folded(label) not in ("label", "class"):
+        warnings.warn(str(file.source.error(file.line, f"{cause}; if so, {fix}")), stacklevel=1)
+
+
+def _corpus_roles(
+    file: TableFile, head: Frame, kinds: dict[str, str], roles: dict[str, str]
+) -> dict[str, str]:
+    """Beside the text of a corpus, other columns are notes on it, and are left out.
+
+    A file is a corpus if --text says so, or if its text has a usual name and no numbers beside it.
+    """
+    free = [name for name in file.header.names if name not in roles]
+    if "text" in roles.values():
+        return dict.fromkeys([*free, OTHERS], "ignore")
+    text = Header(name for name in free if kinds.get(name) == "text").find(*TEXT_NAMES)
+    numbers = (_numbers(head, name) for name in free if kinds.get(name) == "numbers")
+    if text is None or any(found is not None and len(found) > 1 for found in numbers):
+        return {}
+    return dict.fromkeys([*free, OTHERS], "ignore") | {text: "text"}
+
+
+def _surveyed(
+    sources: Sequence[Source],
+    file: TableFile,
+    base: Schema,
+    roles: dict[str, str],
+    options: Options,
+    labelled: bool,
+) -> tuple[Schema, Survey]:
+    """The schema that all the rows of all the files give."""
+    names, wants_rare = _names(file, roles), OTHERS not in roles and not base.group
+    others = wants_rare and not set(file.header.names) <= set(names)
+    for source in sources:
+        source.spool()
+    while True:  # twice, if the first objects did not show which keys are common
+        survey, keys, rows = _survey(sources, base, names, roles, others, options, labelled)
+        common = _common(keys, rows, roles) if keys else names
+        rare = wants_rare and not keys.keys() <= set(common)
+        if set(common) == set(names) and rare == others:
+            break
+        names, others = common, rare
+    ignored = [name for name in names if roles.get(name) == "ignore"]
+    schema = _schema(base, survey, ignored, file)
+    sparse = others or any(0 < keys[name] < rows for name in schema.features)
+    survey.asked = survey.asked.changed(sparse=sparse)
+    if isinstance(file, Delimited) and file.separator != ",":
+        marks = [file.marks.get(name) for name in schema.numbers]
+        mark = next(filter(None, marks), None) or survey.style(values.DECIMALS, {})
+        schema = replace(schema, decimal=mark if file.separator == ";" or mark == "," else None)
+    return replace(schema, sparse=sparse), survey
+
+
+def _survey(
+    sources: Sequence[Source],
+    base: Schema,
+    names: list[str],
+    roles: dict[str, str],
+    others: bool,
+    options: Options,
+    labelled: bool,
+) -> tuple[Survey, Counter[str], int]:
+    """The survey of some columns, and how many of how many JSON objects have each key."""
+
+    def having(*wanted: str | None) -> tuple[str, ...]:
+        return tuple(name for name in names if roles.get(name) in wanted)
+
+    if (
+        not (used := having(None, "text", "numbers", "categories", "dates", "candidate"))
+        and not others
+    ):
+        raise _no_features(sources[0], names)
+    asked = Tabular(
+        having("text"),
+        having("numbers"),
+        having("categories", "candidate"),
+        having("dates"),
+        missing=list(options.missing),
+        date_order=options.date_order,
+    )
+    ignored = (*having("ignore"), *filter(None, [base.group]))
+    schema = replace(base, kind="fields", numbers=used, ignored=ignored, sparse=True, others=others)
+    survey, keys, rows = Survey(asked), Counter[str](), 0
+    for source in sources:
+        file = reading.open_table(source.preview(), schema)
+        label = reading.label_column(file, schema, labelled) if base.label else None
+        spelling = reading.feature_columns(file, schema, label)
+        screened = label and labelled and not base.group
+        screen = Screen(source, schema, label, ()) if label and screened else None
+        for chunk, y in reading.examples(file, schema, label, spelling, screen):
+            frame = Frame({name: chunk.frame.series[own] for name, own in spelling.items()})
+            survey.add(frame, np.ones(len(y)), y if screen else None)
+        if isinstance(file, JsonLines):
+            keys, rows = keys + file.keys, rows + file.rows
+    if not survey.rows:
+        raise sources[0].error(None, "there are no examples in it: no row has a label")
+    return survey, keys, rows
+
+
+def _schema(base: Schema, survey: Survey, ignored: list[str], file: TableFile) -> Schema:
+    table = survey.decided()
+    if not set(table.names("text", "numbers", "dates", "categories", "others")):
+        raise _no_features(file.source, file.header.names)
+    schema = described(base, table)
+    schema = replace(
+        schema, ignored=tuple(n for n in file.header.names if n in {*ignored, *schema.ignored})
+    )
+    if base.group:  # a choice model has no calendar
+        numbers = [column for column in table.columns or () if column.kind == "numbers"]
+        return replace(
+            schema,
+            kind="candidates",
+            categories=schema.categories + schema.dates,
+            dates=(),
+            means=tuple(column.mean or 0.0 for column in numbers),
+            incomplete=tuple(filter(survey.is_incomplete, schema.numbers)),
+        )
+    lone = len(schema.features) == 1 and schema.text and not schema.others
+    return replace(schema, kind="text") if lone else schema
+
+
+def described(base: Schema, table: Tabular) -> Schema:
+    """A schema with the columns of a fitted template."""
+
+    def names(*kinds: str) -> tuple[str, ...]:
+        return tuple(map(str, table.names(*kinds)))
+
+    return replace(
+        base,
+        kind="fields",
+        text=names("text"),
+        numbers=names("numbers"),
+        dates=names("dates"),
+        categories=names("categories", "strings"),
+        ignored=names("ignored"),
+        others=bool(names("others")),
+        sparse=table.sparse,
+        missing=tuple(table.missing),
+        date_order=table.date_order,
+        imputed=True,
+    )
+
+
+def _no_features(source: Source, names: Sequence[str]) -> Exception:
+    fix = "name some with --text, --numbers or --categories"
+    return source.error(None, f"no column of {listed(names)} is left for features; {fix}")
+
+
+def _check_bare(file: Delimited) -> None:
+    """Refuse a file without a known header, unless it is clearly label<TAB>text."""
+    file.name_columns(["label", "text"])
+    head = _head(file, ["label", "text"])
+    labels, texts = (series.tolist() for series in head.series.values())
+    first_is_data = labels[0] in labels[1:] or len(texts[0].split()) >= 4
+    numeric = _numbers(head, "text") is not None
+    if not first_is_data or len(set(labels)) > len(set(texts)) or numeric:
+        raise file.source.error(
+            file.line,
+            "this is neither a known header nor clearly label<TAB>text; if it is a header, name "
+            "the column of labels with --label, and if not, add one",
+        )
