@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from loglinear import tagging
 from loglinear.escaping import printable
+from loglinear.label_types import check_same_type
 
 
 class Score(NamedTuple):
@@ -60,6 +61,8 @@ def confusions(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> Count
     _check_lengths(gold, predicted, "labels")
     if len(gold) == 0:
         raise ValueError("there are no examples to score")
+    if set(gold).isdisjoint(predicted):
+        check_same_type(gold, predicted, "the predictions")
     return Counter(zip(gold, predicted, strict=True))
 
 

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from loglinear.encoding.labels import numbered
+from loglinear.encoding.labels import SETS, numbered
 from loglinear.encoding.portions import Portion
+from loglinear.features.tabular.values import is_missing
 from loglinear.label_types import check_same_type
 from loglinear.structures import Structure
 
@@ -18,8 +19,9 @@ def noting(
     for portion in portions:
         if structure.enumerated and portion.candidates is None:
             for example in np.flatnonzero(portion.weights == 0).tolist():
-                with suppress(TypeError, ValueError):  # a weight of 0 may mask a missing label
-                    if (label := portion.outputs[example]) not in weightless:
+                with suppress(TypeError, ValueError):  # a weight of 0 may mask what is no label
+                    label = portion.outputs[example]
+                    if label not in weightless and not is_missing(label):
                         numbered(weightless, [label], learn=True)
         yield portion
 
@@ -34,5 +36,7 @@ def comparable(
             check_same_type(portion.outputs, options, "the candidates")
         elif portion.outputs is not None:
             given, _ = structure.all_labellings(portion.inputs, portion.outputs)
+            if structure.partial and not set(SETS).isdisjoint(map(type, given)):
+                given = [y for some in given for y in (some if isinstance(some, SETS) else [some])]
             check_same_type(given, labels, "the model's labels")
         yield portion

@@ -267,7 +267,8 @@ def _from_function(
         "__qualname__": qualname,
         "__doc__": function.__doc__,
         "__repr__": lambda _: name,
-        "__reduce__": lambda _: (decorator, (function,)),
+        # Before protocol 4, pickle would reach `extract` through the template, without end.
+        "__reduce_ex__": lambda _, protocol: qualname if protocol < 4 else (decorator, (function,)),
         "__deepcopy__": lambda self, _: self,
     }
     return type(function.__name__, (FeatureTemplate,), body, name=name, version=version)()

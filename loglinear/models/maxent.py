@@ -74,9 +74,13 @@ class MaxEnt(LogLinear):
                 f"each label must be a single, hashable value, not {label!r:.60}: "
                 "for a label on each token, use CRF"
             )
-        x = portion.inputs[0] if isinstance(portion.inputs, list) else None
-        if self.features is None and isinstance(x, list) and x and isinstance(x[0], dict):
-            raise TypeError("each x must be one dict, not a list of them: for sequences, use CRF")
+        x = portion.inputs[0] if isinstance(portion.inputs, list | np.ndarray) else None
+        dicts = isinstance(x, list) and x and isinstance(x[0], dict)
+        if self.features is None and (dicts or (isinstance(x, np.ndarray) and x.ndim == 2)):
+            raise ValueError(
+                "each x must be one dict or row, not a list of them: for sequences, use CRF; "
+                "for a choice among them, pass them as candidates="
+            )
         return portion
 
     def _scores(self, portion: Portion, scale: scoring.Scale) -> tuple[Array, Array | None]:

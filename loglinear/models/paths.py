@@ -154,11 +154,13 @@ def _listed_pairs(constraints: Any) -> bool:
 def _of_sequences(portion: Portion) -> Portion:
     """The portion, unless it is shaped as a classifier's."""
     if portion.outputs is not None:
-        y = portion.outputs[0]
+        y, remedy = portion.outputs[0], "for one label for each example, use MaxEnt"
+        if isinstance(portion.inputs, list) and isinstance(portion.inputs[0], dict):
+            raise TypeError(f"a sequence must be a list of tokens, not a dict: {remedy}")
         if isinstance(y, str | bytes) or not isinstance(y, Iterable | None):
             raise TypeError(
                 f"each y must be a list, such as a label for each token, not {y!r:.60}: "
-                "for one label for each example, use MaxEnt; for one sequence, pass [x] and [y]"
+                f"{remedy}; for one sequence, pass [x] and [y]"
             )
     return portion
 

@@ -99,7 +99,7 @@ class Registered(Described):
         super().__init_subclass__(**options)
         if not isinstance(version, Version):
             raise TypeError(f"version must be a number or text, not {version!r:.60}")
-        cls._version = version
+        cls._version = vars(cls).get("_version", version)  # a dataclass may be made twice
         cls._sources = {} if is_built_in(cls) else fingerprints.sources_of(cls)
         name = name or cls.__dict__.get("name")
         if name:

@@ -14,6 +14,7 @@ from loglinear.registry.pickling import plain
 
 Spec = dict[str, Any]  # JSON
 _CONTAINERS: dict[str, type] = {c.__name__: c for c in (list, tuple, set, frozenset, dict)}
+_FLOATS = {float, np.float32, np.float64}
 _FACTORIES: dict[str, type] = {c.__name__: c for c in (int, float, str, bool)} | _CONTAINERS
 
 
@@ -132,7 +133,7 @@ def _table(table: Mapping[object, Any], store: Store) -> Spec | None:
     if all(map(_is_numeric, rows)):
         kind, alike = "table of arrays", len({(row.dtype, row.shape) for row in rows}) == 1
         alike = alike and rows[0].ndim > 0
-    elif all(type(row) is list and set(map(type, row)) == {float} for row in rows):
+    elif all(type(row) is list and row and set(map(type, row)) <= _FLOATS for row in rows):
         kind, alike = "table of lists", len(set(map(len, rows))) == 1
     else:
         return None

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from loglinear.contract.parameters import Contract
 from loglinear.encoding.extractor import as_templates
+from loglinear.features.template import FeatureTemplate
 from loglinear.inference.fitted import Fitted
 from loglinear.registry import Store, from_json, to_json
 from loglinear.storage import container, restoring, saving
@@ -55,6 +56,8 @@ class Persistent(Fitted, Contract):
         if (model := state.pop("_fitted", None)) is not None:
             header = saving.describe(model, store := Store(objects=[]))
             state["_fitted"] = container.VERSION, header, store.arrays, store.objects
+            if _same(self.features, model.space.encoder.templates):
+                del state["features"]  # so that a large table is kept once
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -64,3 +67,15 @@ class Persistent(Fitted, Contract):
             container.check_version("the pickle", version)
             migrate(version, header, arrays)
             self._fitted = restoring.model_of(header, Store(arrays, objects))
+            if "features" not in state:
+                self.features = self.templates_
+
+
+def _same(given: object, templates: list[FeatureTemplate]) -> bool:
+    """Whether a list has the same templates as a model, with the same parameters."""
+    if type(given) is not list or list(map(type, given)) != list(map(type, templates)):
+        return False
+    try:
+        return all(a.spec() == b.spec() for a, b in zip(given, templates, strict=True))
+    except TypeError:  # it cannot be described
+        return False

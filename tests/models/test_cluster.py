@@ -293,3 +293,13 @@ def test_a_shuffled_frame_trains_and_predicts(client, shuffled):
     expected = model.predict(rows[columns]).tolist()
     answers = model.predict(frame[columns])
     assert answers.compute() == expected and list(answers.take(3)) == expected[:3]
+
+
+def test_weightless_classes_and_one_weight_for_all(client):
+    X, y = documents(60)
+    weights = [float(label != "a") for label in y]
+    bags = [db.from_sequence(some, npartitions=4) for some in (X, y, weights)]
+    model = MaxEnt(l2=L2).fit(*bags)
+    assert model.classes_.tolist() == list("abc") and not model.predict_proba(X)[:, 0].any()
+    ours, reference = MaxEnt(l2=L2).fit(*bags[:2], 3), MaxEnt(l2=L2).fit(X, y, 3)
+    assert ours.result_.objective == pytest.approx(reference.result_.objective, rel=TOL)

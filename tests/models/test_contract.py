@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from loglinear import CRF, LogLinear, MaxEnt, compat, load
+from loglinear import CRF, LogLinear, MaxEnt, compat, load, metrics
 from loglinear.compat.utils import flatten
 from loglinear.features import Lower, Prefix, Suffix, Words
 from loglinear.structures import Chain
@@ -62,7 +62,7 @@ def test_one_of_two_classes_may_have_no_weight(gone):
 
 
 def test_a_weight_of_0_may_mask_a_missing_label():
-    model = MaxEnt().fit(["a", "b", "c", "d"], [0, 1, None, np.nan], [1, 1, 0, 0])
+    model = MaxEnt().fit(list("abcde"), [0, 1, None, np.nan, ""], [1, 1, 0, 0, 0])
     assert model.classes_.tolist() == [0, 1]
 
 
@@ -201,6 +201,10 @@ def test_labels_of_another_type_are_refused_not_scored(ours, theirs):
                 method(inputs, wrap(bad))
     with pytest.raises(ValueError, match="y holds"):
         compat.metrics.flat_accuracy_score([bad], [good])
+    with pytest.raises(ValueError, match="y holds"):
+        metrics.accuracy(bad, good)
+    with pytest.raises(ValueError, match="y holds"):
+        model.score(inputs, [[None, set(bad)]])
 
 
 def test_equal_numbers_and_unknown_labels_are_scored():
@@ -215,6 +219,8 @@ def test_equal_numbers_and_unknown_labels_are_scored():
         (MaxEnt(), DICTS, Y, "CRF"),
         (MaxEnt(), X[::2], np.array(Y[::2]), "CRF"),
         (MaxEnt(), DICTS, [0, 1] * 4, "CRF"),
+        (MaxEnt(), np.zeros((2, 3, 4)), [0, 1], "CRF"),
+        (compat.CRF(), DICTS[0], Y[0], "MaxEnt"),
         (CRF(), ["a text", "another"], ["up", "down"], "MaxEnt"),
         (CRF(), X, ["up", "down"] * 4, "MaxEnt"),
         (CRF(), X, [0, 1] * 4, "MaxEnt"),

@@ -250,3 +250,13 @@ sys.exit(", ".join(name for name in sys.modules if name.startswith("loglinear.tr
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0 and b"up" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("protocol", range(2, pickle.HIGHEST_PROTOCOL + 1))
+def test_every_protocol_keeps_the_templates_of_the_fit_and_those_for_the_next(protocol):
+    model = CRF([first_letter, Suffix(2)]).fit(X, Y)
+    for length in (2, 1):
+        model.features[1].length = length
+        twin = pickle.loads(pickle.dumps(model, protocol))
+        assert (twin.features[1].length, twin.templates_[1].length) == (length, 2)
+        assert twin.predict(X) == Y

@@ -1,5 +1,6 @@
 """What the parameters of a saved template may hold."""
 
+import pickle
 import re
 
 import numpy as np
@@ -55,6 +56,7 @@ def test_a_vector_table_is_stored_once_as_an_array(row, width, tmp_path):
     model = CRF([table, table.at(-1)]).fit(X, y)
     model.save(tmp_path / "m")
     assert (tmp_path / "m").stat().st_size < 1.1 * vectors.size * width
+    assert len(pickle.dumps(model)) < 1.5 * vectors.size * width
     new = [["w7", "w999"]], [["a", "b"]]
     assert load(tmp_path / "m").log_probability(*new) == model.log_probability(*new)
 
