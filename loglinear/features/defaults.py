@@ -21,6 +21,7 @@ from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
 from loglinear.structures.arcs import Texts
 
 _SAMPLE = 2000
+_LONG_SEGMENT = 8  # longer ones are too rare to tell apart by length
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
 _NAME = re.compile(r".[=:_]")  # as in w=Oslo: a ready-made name says what it is
@@ -87,20 +88,41 @@ def separator_of(y: Iterable[Any]) -> str | None:
 
 
 def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTemplate]:
-    """A segment's spelling, ends and neighbours, and its place in any lexicon among `sources`."""
-    units = _sample(units_of(texts).items)
-    if not all(isinstance(unit, str) for unit in units):
+    """A segment's spelling, ends and neighbours, and whether any lexicon among `sources` has it."""
+    units, length = _sample(units_of(texts).items), Length(_LONG_SEGMENT)
+    if all(isinstance(unit, str) for unit in units):
+        templates = _of_tokens(1) if any(len(unit) > 1 for unit in units) else _of_characters()
+    elif all(isinstance(unit, Mapping) for unit in units):
+        return [length, First(Given()), Last(Given())]
+    elif all(isinstance(u, list | tuple) and u and isinstance(u[0], str) for u in units):
+        templates = _of_tokens(min(map(len, units)))
+    else:
         raise TypeError(
-            "a Segmenter's default templates read characters, or tokens that are strings: "
-            "for other tokens, pass templates as `features`"
+            "a Segmenter's default templates read text, or tokens that are strings, rows of "
+            "strings or dicts: for other tokens, pass templates as `features`"
         )
-    lower, shape, length = Lower(), Shape(), Length(8)
     lexicons = [source for source in sources if isinstance(source, Lexicon)]
-    pair, shapes = lower.at(-1) * lower, shape.at(-1) * shape
-    cut = [lower.at(-1, 0), pair.at(-1, 0, 1), shapes.at(-1, 0, 1), *lexicons]
-    templates = [lower, shape, length, lower.at(-1, 1), First(lower), Last(lower)]
-    templates += [Shared(First(template)) for template in cut]
-    return templates + [lexicon * length for lexicon in lexicons]
+    for lexicon in lexicons:
+        templates += [lexicon * length, Shared(lexicon * length * Shape())]
+    # Among a lexicon's few arcs, even the spellings that are never a segment are worth a weight.
+    return [*templates, Shared(Lower()) if lexicons else length]
+
+
+def _of_characters() -> list[FeatureTemplate]:
+    """What surrounds a cut says little of the labels beside it, so they share its weights."""
+    lower, shape = Lower(), Shape()
+    cut = [lower.at(-1, 0), (lower.at(-1) * lower).at(-1, 0, 1), (shape.at(-1) * shape).at(-1, 0, 1)]
+    return [lower.at(-1, 0, 1), shape, First(lower), Last(lower), *(Shared(First(t)) for t in cut)]
+
+
+def _of_tokens(columns: int) -> list[FeatureTemplate]:
+    lower, shape = Lower(), Shape()
+    ends = [lower, shape, Prefix(3), Suffix(2), Suffix(4)]
+    templates = [lower.at(-2, -1, 0, 1, 2), shape.at(-1, 0, 1), Suffix(3).at(-1, 1)]
+    for cell in map(Word, range(1, columns)):
+        templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1) * First(cell), Last(cell) * cell.at(1)]
+        ends.append(cell)
+    return [*templates, *map(First, ends), *map(Last, ends)]
 
 
 def table_templates(survey: Survey) -> list[FeatureTemplate]:
