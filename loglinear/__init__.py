@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from loglinear.models.crf import CRF
     from loglinear.models.estimator import LogLinear
     from loglinear.models.maxent import MaxEnt
+    from loglinear.models.segmenter import Segmenter
     from loglinear.structures import PerExampleStructure, Structure, check_structure
     from loglinear.training.fitting import FitInterrupted
 
@@ -22,6 +23,7 @@ __all__ = [
     "MaxEnt",
     "Parts",
     "PerExampleStructure",
+    "Segmenter",
     "Structure",
     "check_structure",
     "load",
@@ -36,6 +38,7 @@ _HOMES = {
     "MaxEnt": "models.maxent",
     "Parts": "encoding.portions",
     "PerExampleStructure": "structures",
+    "Segmenter": "models.segmenter",
     "Structure": "structures",
     "check_structure": "structures",
     "load": "loading",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from loglinear.inference.model import Model
-from loglinear.models import maxent  # noqa: F401 - defines the kinds that a file may hold
+from loglinear.models import maxent, segmenter  # noqa: F401 - define the kinds that a file may hold
 from loglinear.models.crf import CRF
 from loglinear.models.estimator import LogLinear
 from loglinear.storage import container, crfsuite, files

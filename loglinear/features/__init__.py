@@ -1,6 +1,7 @@
 """Feature templates: the abstract template, its registry, and the built-in ones."""
 
 from loglinear.features.alternatives import Alternatives
+from loglinear.features.cuts import Cut
 from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
 from loglinear.features.labels import LabelParts
@@ -26,6 +27,7 @@ __all__ = [
     "CandidateFields",
     "Characters",
     "Column",
+    "Cut",
     "FeatureTemplate",
     "Fields",
     "First",

@@ -38,7 +38,9 @@ class Cut(FeatureTemplate, name="Cut"):
         _measure(found.starts, found.stops, longest)
         longest[0, sites.bounds] = 0  # those matches lie in the example before
         ending, across, starting = longest[:, :-1]
-        return Outputs(Names.of(_NAMES), codes=(ending * (_LONG + 1) + across) * (_LONG + 1) + starting)
+        return Outputs(
+            Names.of(_NAMES), codes=(ending * (_LONG + 1) + across) * (_LONG + 1) + starting
+        )
 
     def extract(self, tokens: Sequence[Any], t: int) -> Iterable[str]:
         outputs = self.outputs(Sites(list(tokens), np.array([0, len(tokens)]), [0]))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.features.cuts import Cut
 from loglinear.features.fields import Fields, Given
 from loglinear.features.frames import Frame
 from loglinear.features.labels import LabelParts
@@ -101,24 +102,35 @@ def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTe
             "a Segmenter's default templates read text, or tokens that are strings, rows of "
             "strings or dicts: for other tokens, pass templates as `features`"
         )
-    lexicons = [source for source in sources if isinstance(source, Lexicon)]
+    lexicons, shape = [source for source in sources if isinstance(source, Lexicon)], Shape()
     for lexicon in lexicons:
-        templates += [lexicon * length, Shared(lexicon * length * Shape())]
+        cut = Cut(lexicon) * shape.at(-1) * shape
+        templates += [lexicon * length, Shared(lexicon * length * shape), Shared(First(cut))]
     # Among a lexicon's few arcs, even the spellings that are never a segment are worth a weight.
-    return [*templates, Shared(Lower()) if lexicons else length]
+    return [*templates, Shared(Lower()) if lexicons else length * shape]
 
 
 def _of_characters() -> list[FeatureTemplate]:
     """What surrounds a cut says little of the labels beside it, so they share its weights."""
     lower, shape = Lower(), Shape()
-    cut = [lower.at(-1, 0), (lower.at(-1) * lower).at(-1, 0, 1), (shape.at(-1) * shape).at(-1, 0, 1)]
-    return [lower.at(-1, 0, 1), shape, First(lower), Last(lower), *(Shared(First(t)) for t in cut)]
+    cut = [
+        lower.at(-1, 0),
+        (lower.at(-1) * lower).at(-1, 0, 1),
+        (shape.at(-1) * shape).at(-1, 0, 1),
+    ]
+    ends = First(lower), Last(lower), First(shape), Last(shape)
+    return [lower.at(-1, 0, 1), *ends, *(Shared(First(template)) for template in cut)]
 
 
 def _of_tokens(columns: int) -> list[FeatureTemplate]:
     lower, shape = Lower(), Shape()
     ends = [lower, shape, Prefix(3), Suffix(2), Suffix(4)]
-    templates = [lower.at(-2, -1, 0, 1, 2), shape.at(-1, 0, 1), Suffix(3).at(-1, 1)]
+    templates = [
+        lower.at(-2, -1, 0, 1, 2),
+        shape.at(-1, 1),
+        Suffix(3).at(-1, 1),
+        Length(_LONG_SEGMENT),
+    ]
     for cell in map(Word, range(1, columns)):
         templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1) * First(cell), Last(cell) * cell.at(1)]
         ends.append(cell)

@@ -38,6 +38,7 @@ class Entries(NamedTuple):
     firsts: Array
     ids: Array
     kinds: tuple[str, ...]
+    lower: bool
 
     def checked(self) -> Self:
         """Itself, if kernels may index with it. It may come from a file."""
@@ -71,6 +72,8 @@ class Lexicon(Marker, name="Lexicon"):
         self.lower, self.column = lower, column
         if isinstance(entries, tuple) and getattr(next(iter(entries), 0), "dtype", 0) == np.uint8:
             self.entries = Entries(*entries).checked()
+            if self.entries.lower != lower:
+                raise ValueError("a Lexicon cannot change `lower`: make another from the phrases")
         else:
             self.entries = self._packed(entries)
         self.kinds = self.entries.kinds
@@ -111,7 +114,7 @@ class Lexicon(Marker, name="Lexicon"):
         pairs = np.sort((numbers * len(kinds) + ids)[numbers >= 0])
         numbers, ids = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(kinds), 1))
         firsts = offsets(np.bincount(numbers, minlength=len(bounds) - 2))
-        return Entries(data, bounds[1:], firsts, ids.astype(np.uint32), tuple(kinds))
+        return Entries(data, bounds[1:], firsts, ids.astype(np.uint32), tuple(kinds), self.lower)
 
     @functools.cached_property
     def _phrases(self) -> Phrases:
@@ -158,6 +161,9 @@ class Lexicon(Marker, name="Lexicon"):
         spaces = not isinstance(sites.items, str)
         return self._phrases.find(spellings, single, which, sites.bounds, spaces)
 
+    def params(self) -> dict[str, Any]:
+        return super().params() | {"entries": tuple(self.entries)}
+
     def __len__(self) -> int:
         return len(self.entries.bounds) - 1
 
@@ -167,9 +173,6 @@ class Lexicon(Marker, name="Lexicon"):
 
     def __repr__(self) -> str:
         return f"Lexicon({len(self):,} phrases)"
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (tuple(self.entries), self.lower, self.column)
 
     def __deepcopy__(self, _: object) -> Self:
         copy = object.__new__(type(self))  # the arrays never change, so copies share them

@@ -40,7 +40,7 @@ class Segmenter(PathModel):
 
     _: KW_ONLY
     arcs: Any = 8
-    l2: Any = 0.1
+    l2: Any = 0.2
     constraints: Any = None
     structure: Lattice = field(default=property(_lattice, _use), init=False)  # type: ignore[assignment]
     _kind = "Segmenter"

@@ -8,7 +8,9 @@ from typing import Any
 import cloudpickle
 
 from loglinear.encoding.encoder import Encoder
+from loglinear.features.segments import End
 from loglinear.inference.model import Model
+from loglinear.structures.arcs import ArcFunction
 
 
 def for_workers(estimator: Any, model: Model | None) -> Any:
@@ -22,8 +24,15 @@ def for_workers(estimator: Any, model: Model | None) -> Any:
 def send_code(client: Any, encoder: Encoder) -> None:
     """Have templates travel with their code if a worker cannot import their module."""
     terms = [term for template in encoder.templates for term in template.terms()]
-    used = [encoder.structure, *encoder.templates, *(leaf for t in terms for leaf, _ in t.factors)]
-    modules = {type(thing).__module__ for thing in used} & sys.modules.keys()
+    used: list[object] = [
+        encoder.structure,
+        *encoder.templates,
+        *(leaf for t in terms for leaf, _ in t.factors),
+    ]
+    used += [thing.template for thing in used if isinstance(thing, End)]
+    sources = getattr(encoder.structure, "sources", ())
+    used += [source.function for source in sources if isinstance(source, ArcFunction)]
+    modules = {getattr(thing, "__module__", "") for thing in used} & sys.modules.keys()
     modules = {name for name in modules if name.partition(".")[0] not in ("loglinear", "__main__")}
     if modules:
         for name in set().union(*client.run(_missing, modules).values()):

@@ -24,7 +24,7 @@ from loglinear.storage.migration import Arrays, Header
 from loglinear.structures import Structure
 from loglinear.tagging import Grammar
 
-_STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain"}
+_STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain", "Segmenter": "Lattice"}
 _MALFORMED = (
     ValueError,
     TypeError,
@@ -63,6 +63,8 @@ def _params(header: Header, store: Store, encoder: Encoder) -> dict[str, Any]:
     name = "Enumeration" if encoder.candidates else encoder.structure.name
     _need(_STRUCTURES.get(header["kind"], name) == name, "its structure")
     features = encoder.templates if header["own_templates"] else None
+    if header["kind"] == "Segmenter":
+        params["arcs"] = copy.deepcopy(vars(encoder.structure)["arcs"])
     return params | copy.deepcopy({"features": features, "structure": encoder.structure})
 
 

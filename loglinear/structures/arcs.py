@@ -144,6 +144,9 @@ class ArcFunction(Registered, name="ArcFunction"):
             )
         return {"function": name, "mark": mark}
 
+    def _is_public(self) -> bool:
+        return False  # so that a pickle holds the function itself, as it holds a user's template
+
     def __repr__(self) -> str:
         return _path(self.function)
 

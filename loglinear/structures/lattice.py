@@ -1,6 +1,6 @@
 """The lattice: y cuts x into labelled segments, along the arcs of a graph."""
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.limits import require
 from loglinear.structures import lattice_best, lattice_sums
-from loglinear.structures.arcs import Spans, Texts, UpTo, as_sources
+from loglinear.structures.arcs import ArcSource, Spans, Texts, UpTo, as_sources
 from loglinear.structures.base import Scores
 from loglinear.structures.graph import Graph, GraphScores
 from loglinear.structures.lattices import Lattices
@@ -30,11 +30,15 @@ class Lattice(Paths, name="Lattice"):
     """
 
     def __init__(self, arcs: Any = 8) -> None:
-        self.arcs, self.sources = arcs, as_sources(arcs)
+        self.sources = as_sources(arcs)
+        self.arcs = self._described(lambda source: getattr(source, "function", source))
 
     def params(self) -> dict[str, Any]:
-        sources = [s.longest if isinstance(s, UpTo) else s for s in self.sources]
-        return {"arcs": sources if len(sources) > 1 else sources[0]}
+        return {"arcs": self._described(lambda source: source)}
+
+    def _described(self, describe: Callable[[ArcSource], object]) -> object:
+        each = [s.longest if isinstance(s, UpTo) else describe(s) for s in self.sources]
+        return each if len(each) > 1 else each[0]
 
     def lattices(
         self, texts: Texts, known: Container[Hashable] | None = None, gold: Spans | None = None
