@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
-_LIMITS = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+_OPENMP_AT_START = os.environ.get("OMP_NUM_THREADS", "")
 
 
 def thread_count(n_jobs: int | None, examples: int | None = None) -> int:
@@ -27,8 +28,15 @@ def thread_count(n_jobs: int | None, examples: int | None = None) -> int:
 
 def _thread_limits() -> list[int]:
     """What the environment asks for. OpenMP's value may list one number for each nested level."""
-    asked = (os.environ.get(name, "").partition(",")[0].strip() for name in _LIMITS)
+    openmp = _OPENMP_AT_START if _set_by_dask() else os.environ.get("OMP_NUM_THREADS", "")
+    asked = openmp.partition(",")[0].strip(), os.environ.get("NUMBA_NUM_THREADS", "").strip()
     return [int(text) for text in asked if text.isdecimal() and int(text) > 0]
+
+
+def _set_by_dask() -> bool:
+    """A local cluster leaves the limits meant for its workers in the process that started it."""
+    limits = (os.environ.get(f"{library}_NUM_THREADS") for library in ("OMP", "MKL", "OPENBLAS"))
+    return "distributed" in sys.modules and all(limit == "1" for limit in limits)
 
 
 @functools.cache

@@ -14,8 +14,8 @@ from loglinear.engine import threads
 def quota_of_six(monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
     monkeypatch.setattr(threads, "_cores", threads._cores.__wrapped__)
-    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    for library in ("OMP", "NUMBA", "MKL", "OPENBLAS"):
+        monkeypatch.delenv(f"{library}_NUM_THREADS", raising=False)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,16 @@ def test_default_threads_obey_the_environment(quota_of_six, monkeypatch, environ
     assert threads.thread_count(None) == threads.thread_count(-1) == expected
     assert threads.thread_count(-2) == max(1, expected - 1)
     assert threads.thread_count(8) == 8
+
+
+@pytest.mark.parametrize(("at_start", "expected"), [("", 6), ("1", 1)])
+def test_a_local_cluster_does_not_limit_later_fits(quota_of_six, monkeypatch, at_start, expected):
+    pytest.importorskip("distributed")
+    config = pytest.importorskip("dask.config")
+    monkeypatch.setattr(threads, "_OPENMP_AT_START", at_start)
+    for name, value in config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    assert threads.thread_count(None) == expected
 
 
 def test_free_memory_is_the_least_of_the_system_and_the_container(monkeypatch, tmp_path):
