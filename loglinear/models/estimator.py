@@ -3,8 +3,7 @@
 import copy
 import operator
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,31 +12,23 @@ from loglinear import partitioned
 from loglinear.contract.answers import Answers
 from loglinear.contract.errors import ConvergenceWarning, with_sklearn_base
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
-from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.extractor import as_templates
-from loglinear.encoding.minibatch import Minibatch
-from loglinear.encoding.portions import Portion, portions
-from loglinear.encoding.tables import labelled
-from loglinear.encoding.targets import comparable, noting
+from loglinear.encoding.portions import Portion
+from loglinear.encoding.targets import noting
 from loglinear.engine.arrays import Array
-from loglinear.engine.threads import thread_count
-from loglinear.features.matrices import ColumnCountError
 from loglinear.inference.model import Model
-from loglinear.inference.weights import Key, Weights, keys_at
+from loglinear.insight.diagnostics import Diagnostics
 from loglinear.parallel.shards import Shards
 from loglinear.partitioned.targets import weightless
 from loglinear.settings import Settings
 from loglinear.storage.persistent import Persistent
-from loglinear.structures.base import Scores
 
 if TYPE_CHECKING:
-    from loglinear.insight.explanation import Explanation
-    from loglinear.insight.summary import Summary
     from loglinear.training.objective import Objective
 
 
-class LogLinear(Settings, Persistent):
+class LogLinear(Settings, Persistent, Diagnostics):
     """p(y | x) = exp(w · φ(x, y)) / Z(x), with φ from `features` and y ranging over `structure`.
 
     features: templates, or None for ready-made features, raw text or raw tokens.
@@ -129,86 +120,14 @@ class LogLinear(Settings, Persistent):
         X, y, candidates = (*given, None)[:3]
         return self._portions(X, self._need(y), None, candidates)
 
-    def _need(self, y: Targets | None) -> Targets:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
-        return y
-
     def _select(self, objective: "Objective") -> Array | None:
         """A hook: flags for the weights to train, or None for all."""
         return None
-
-    def _with_model(self, model: Model) -> Self:
-        other = copy.copy(self)
-        other._fitted = model
-        return other
-
-    def _given(self, candidates: Candidates) -> Self:
-        """The estimator for some candidates. Where the weights allow, it scores any label."""
-        if candidates is None:
-            return self
-        if "chooser" not in (model := self._model).cache:
-            space = model.space.as_choice()
-            model.cache["chooser"] = space and replace(model, space=space, cache={})
-        return self._with_model(model.cache["chooser"]) if model.cache["chooser"] else self
-
-    def _portions(
-        self,
-        X: Examples,
-        y: Targets | None = None,
-        weights: SampleWeight = None,
-        candidates: Candidates = None,
-    ) -> Iterator[Portion]:
-        return portions(X, y, weights, candidates)
-
-    def _scored(self, portions: Iterable[Portion]) -> Iterator[Portion]:
-        return comparable(portions, self._model.structure, self._model.columns)
-
-    def _encode(self, portion: Portion) -> Encoded:
-        try:
-            threads = thread_count(self.n_jobs, len(portion.numbers))
-            return self._model.space.encoder.encode(portion, threads)
-        except ColumnCountError as error:
-            raise ColumnCountError(error.found, error.expected, type(self).__name__) from None
-
-    def _run(self, encoded: Encoded, function: Callable[[Scores, Minibatch], Array]) -> Array:
-        """`function(scores, batch)` on each batch, with the results joined."""
-        threads = thread_count(self.n_jobs, len(encoded.bounds) - 1)
-        results = self._model.run(encoded, function, threads)
-        return results[0] if len(results) == 1 else np.concatenate(results)
-
-    def _best(self, scores: Scores) -> Array:
-        """The label number of each site in the best output."""
-        return self._model.structure.best(scores)
-
-    def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
-        labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
-        labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
-        return list(map(self._model.structure.output, portion.inputs, labellings))
-
-    def _predict(self, portion: Portion) -> Any:
-        encoded = self._encode(portion)
-        return self._outputs(
-            portion, encoded.bounds, self._run(encoded, lambda scores, _: self._best(scores))
-        )
 
     @partitioned.per_partition
     def predict(self, X: Examples) -> Any:
         """The most probable y for each x."""
         return Answers(y for portion in self._portions(X) for y in self._predict(portion))
-
-    def _accuracy(self, data: Iterable[Portion], matches: Callable[[Any, Any], Any]) -> float:
-        """`matches(predicted, y)` gives, for an example, how many are right and of how many."""
-        right = total = 0.0
-        for portion in self._scored(labelled(data)):
-            predicted = self._predict(portion._replace(outputs=None))
-            some = portion.weights @ np.array(list(map(matches, predicted, portion.outputs)), float)
-            right, total = right + some[0], total + some[1]
-        if not total:
-            raise ValueError("there are no examples to score")
-        return float(right / total)
 
     def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
         """The share of examples predicted exactly."""
@@ -229,71 +148,3 @@ class LogLinear(Settings, Persistent):
             if encoded.possible is not None:
                 results[-1][~encoded.possible] = -np.inf
         return np.concatenate(results)
-
-    def _objective(
-        self, X: Examples, y: Targets | None, weights: SampleWeight, **data: Candidates
-    ) -> tuple["Objective", Array]:
-        from loglinear.training.held_out import objective_on
-
-        model, portions = self._model, self._scored(labelled(self._portions(X, y, weights, **data)))
-        objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
-        return objective, model.weights.astype(float)
-
-    def observed_counts(
-        self, X: Examples, y: Targets, sample_weight: SampleWeight = None, **data: Candidates
-    ) -> Mapping[Key, float]:
-        """Σ φ(x, y), with the keys of `weights_`. Examples with unknown labels are left out."""
-        objective, w = self._objective(X, self._need(y), sample_weight, **data)
-        return Weights(self._model.space, objective.observed_counts(w))
-
-    def expected_counts(
-        self, X: Examples, sample_weight: SampleWeight = None, **data: Candidates
-    ) -> Mapping[Key, float]:
-        """Σ E[φ(x, ·)] under the model, with the keys of `weights_`."""
-        objective, w = self._objective(X, None, sample_weight, **data)
-        return Weights(self._model.space, objective.expected_counts(w))
-
-    def entropy(self, X: Examples, sample_weight: SampleWeight = None, **data: Candidates) -> float:
-        """The conditional entropy H(y | x) in nats, as a mean over the examples."""
-        objective, w = self._objective(X, None, sample_weight, **data)
-        if not (weight := sum(batch.weights.sum() for batch in objective.shards.in_memory() or ())):
-            raise ValueError("there are no examples to take the entropy of")
-        return float(objective.entropy(w) / weight)
-
-    def phi(self, x: object, y: object, **data: Candidates) -> dict[Key, float]:
-        """The non-zero features of one input and output, with the keys of `weights_`."""
-        objective, w = self._objective([x], [y], None, **_of_one(data))
-        counts = objective.observed_counts(w)
-        places = np.flatnonzero(counts)
-        return dict(zip(keys_at(self._model.space, places), counts[places].tolist(), strict=True))
-
-    def explain(self, x: object, position: int = 0, **data: Candidates) -> "Explanation":
-        """Each feature's share of the winning label's margin over the runner-up, at a position."""
-        from loglinear.insight.explanation import explain
-
-        portion = next(self._portions([x], **_of_one(data)))
-        estimator = self._given(portion.candidates)
-        return explain(estimator._model, portion, estimator._best, position)
-
-    def summary(
-        self,
-        X: Examples,
-        y: Targets,
-        sample_weight: SampleWeight = None,
-        *,
-        reference: Hashable = None,
-        **data: Candidates,
-    ) -> "Summary":
-        """Standard errors, z and p, from the Hessian on the training data X and y.
-
-        Weights that matter only up to a constant are given relative to the label `reference`.
-        """
-        from loglinear.insight.summary import summarise
-
-        objective, w = self._objective(X, self._need(y), sample_weight, **data)
-        return summarise(self._model, objective, w, self.l2_, reference)
-
-
-def _of_one(data: dict[str, Any]) -> dict[str, Any]:
-    """Arguments about one example, as arguments about a list of one."""
-    return {key: value if value is None else [value] for key, value in data.items()}
