@@ -9,7 +9,7 @@ from loglinear.cli.feed import Piece
 from loglinear.columns import Header
 from loglinear.escaping import listed, quoted
 from loglinear.features import FeatureTemplate
-from loglinear.features.defaults import default_templates, table_templates
+from loglinear.features.defaults import default_templates, separator_of, table_templates
 from loglinear.features.fields import Given
 from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema
@@ -64,7 +64,7 @@ def _default(
     if schema.kind == "candidates":
         return _of_choices(args, schema, sample.x)
     if schema.kind in ("tokens", "columns"):
-        return features.token_templates(schema.width or 1)
+        return features.token_templates(schema.width or 1, separator_of(sample.y))
     if schema.kind == "fields" and survey is not None:
         found = table_templates(survey)
     else:

@@ -80,7 +80,7 @@ class Encoder:
             family, items = INPUT, _sites(structure, sample)[0]
             if candidates and not isinstance(sample.candidates[0][0], Hashable):
                 family, items = JOINT, all_candidates(sample)[0]
-            templates = default_templates(items, tokens=not structure.enumerated)
+            templates = default_templates(items, not structure.enumerated, sample.outputs)
             if templates is None:
                 templates, matrix, vocabularies[family] = [], family, columns_of(items)
             elif family == JOINT:

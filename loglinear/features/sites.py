@@ -11,6 +11,8 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.features.frames import Frame
 
+_FEW_TO_POOL = 64  # items, among which finding the repeats costs more than it saves
+
 
 class TemplateError(ValueError):
     """A template raised an error, or yielded something that is not a finite feature."""
@@ -47,7 +49,7 @@ class Sites:
         Only text is pooled: 1, 1.0 and True are equal, yet a template may tell them apart.
         """
         items = self.items
-        if isinstance(items, list) and len(items) > 64 and self.candidates is None:
+        if isinstance(items, list) and len(items) > _FEW_TO_POOL and self.candidates is None:
             kinds = set(map(type, items))
             keys: Any = items
             if kinds <= {list, tuple}:

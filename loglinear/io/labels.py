@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from loglinear.escaping import quoted
+from loglinear.features.unicode import normalised
 from loglinear.io.batch import Batch
 from loglinear.io.source import Source
 from loglinear.tagging import is_tag
@@ -22,7 +23,7 @@ def visible(label: str) -> str:
     if label.isascii() and label.isprintable():
         return label.strip()
     shown = (c for c in label if c in _JOINERS or unicodedata.category(c) not in ("Cf", "Cc"))
-    return unicodedata.normalize("NFC", "".join(shown)).strip().strip(_JOINERS).strip()
+    return normalised(["".join(shown)], "NFC")[0].strip().strip(_JOINERS).strip()
 
 
 def label_key(label: str) -> str:

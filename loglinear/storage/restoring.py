@@ -123,6 +123,8 @@ def _encoder(header: Header, store: Store) -> Encoder:
             _need(isinstance(names, Columns) and not names.hashed, "its matrix")
         elif isinstance(names, Columns):  # hash buckets, or nothing for a family not in use
             _need(names.hashed if names.size else family not in encoder.families, "its vocabulary")
+    if encoder.label_terms:
+        encoder.describe_labels(_index("label_features", arrays))
     return encoder
 
 
@@ -136,6 +138,10 @@ def _vocabulary(name: str, header: Header, arrays: Arrays) -> Vocabulary:
         return columns
     if f"{name}.names" not in arrays:  # a family that is newer than the file
         return Columns(0)
+    return _index(name, arrays)
+
+
+def _index(name: str, arrays: Arrays) -> Index:
     data, bounds = arrays[f"{name}.names"], arrays[f"{name}.bounds"]
     _need(data.dtype == np.uint8 and bounds.dtype == np.int64, "its vocabulary")
     _need(bounds[0] == 0 and bounds[-1] == len(data), "its vocabulary")

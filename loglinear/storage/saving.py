@@ -101,7 +101,7 @@ def _arrays(space: Space, family: int, pruned: bool) -> dict[str, Array]:
     if counted := family in space.encoder.reweighed:
         arrays["counts"] = space.counts[family]
     if pairs is not None and grid.dense:
-        return {**arrays, "mask": _bits(pairs, grid.attributes * grid.columns)}
+        arrays["mask"], pairs = _bits(pairs, grid.attributes * grid.columns), None
     droppable = pruned and not counted and isinstance(names, Index)
     if pairs is not None and names is not None and (droppable or names.hashed):
         used, ranks = np.unique(pairs // grid.columns, return_inverse=True)

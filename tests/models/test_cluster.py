@@ -18,7 +18,15 @@ import pytest
 from distributed import Client, LocalCluster
 
 from loglinear import CRF, MaxEnt, load
-from loglinear.features import TemplateError, Word, Words, input_template, joint_template
+from loglinear.features import (
+    Characters,
+    LabelParts,
+    TemplateError,
+    Word,
+    Words,
+    input_template,
+    joint_template,
+)
 
 TOL = 1e-4
 L2 = 10  # a strong prior needs few passes
@@ -112,6 +120,17 @@ def test_a_warm_start_takes_new_features_and_labels(client):
     model, reference = (MaxEnt(warm_start=True, l2=L2).fit(X[:200], y[:200]) for _ in range(2))
     assert_same_optimum(model.fit(bag(X), bag(y)), reference.fit(X, y))
     assert list(model.classes_) == ["a", "b", "c"]
+
+
+def test_label_templates_and_shifted_tfidf_mean_the_same_as_on_one_machine(client):
+    X, y = sentences()
+    y = [
+        [f"{tag}|{len(word) % 2}" for word, tag in zip(*pair, strict=True)]
+        for pair in zip(X, y, strict=True)
+    ]
+    features = [Word() * LabelParts(), Characters().at(-1) * LabelParts(), Characters().at(1)]
+    model = CRF(features, min_count=2, l2=L2).fit(bag(X), bag(y))
+    assert_same_optimum(model, CRF(features, min_count=2, l2=L2).fit(X, y))
 
 
 def test_the_same_split_gives_the_same_bits(client):

@@ -7,7 +7,6 @@ import datetime as dt
 import functools
 import math
 import re
-import unicodedata
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -15,6 +14,7 @@ from numbers import Real
 import numpy as np
 
 from loglinear.features.frames import Key
+from loglinear.features.unicode import normalised
 
 DECIMALS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 # Missing in any column. These are in lower case; "None" counts only as Python writes it.
@@ -49,7 +49,7 @@ DAY = 86_400  # seconds
 def tidy(text: str) -> str:
     """Without what cannot be seen, so that values which look the same are equal."""
     if not text.isascii():
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        (text,) = normalised([_INVISIBLE.sub("", text)], "NFC")
         text = text.replace("\xa0", " ").replace("\u202f", " ").strip("\u200c\u200d")
     return text.strip()
 

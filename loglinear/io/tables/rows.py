@@ -1,6 +1,5 @@
 """A chunk's cells as the kinds of value that a schema asks for."""
 
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +11,7 @@ from loglinear.engine.arrays import Array
 from loglinear.escaping import quoted
 from loglinear.features.frames import OTHERS, Cells, Frame, Series
 from loglinear.features.tabular import columns, values
+from loglinear.features.unicode import normalised
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source
 from loglinear.io.tables.chunks import Chunk, refuse_nested
@@ -85,7 +85,7 @@ def _strings(series: Series, prose: bool) -> Cells:
     if not set(map(type, given)) <= {str}:
         given = [v if isinstance(v, str) else values.category(v) or "" for v in given]
     if not prose and not "".join(given).isascii():
-        given = [unicodedata.normalize("NFC", value) for value in given]
+        given = normalised(given, "NFC")
     return Cells(np.where(cells.codes < 0, len(given), cells.codes), [*given, ""])
 
 
