@@ -11,8 +11,8 @@ def topic(newsgroup):
     yield newsgroup.split(".")[0]
 
 
-def _newsgroups(shared):
-    model = MaxEnt([Words(), Words() * topic] if shared else [Words()])
+def _newsgroups(shared, solver):
+    model = MaxEnt([Words(), Words() * topic] if shared else [Words()], solver=solver)
     return _run(model, *(data.texts("20newsgroups", part) for part in ("train", "test")))
 
 
@@ -32,7 +32,7 @@ def _slovak(shared):
 
 def _run(model, train, test):
     X, y = train
-    model.fit(X[:: len(X) // 20], y[:: len(X) // 20])  # loads the kernels
+    model.fit(X[:: len(X) // 10], y[:: len(X) // 10])  # loads the kernels
     seconds, _ = timed(lambda: model.fit(X, y), repeats=3)
     megabytes = peak_megabytes()
     return Run(seconds, None, model.score(*test), megabytes)
@@ -40,8 +40,7 @@ def _run(model, train, test):
 
 def label_templates():
     """Templates of the label: fits with them (ours), and the same fits without (peer)"""
-    for work, fit in (
-        ("20newsgroups, `Words() * topic`", _newsgroups),
-        ("ud-slovak-snk, `LabelParts`", _slovak),
-    ):
-        yield work, isolated(fit, True), isolated(fit, False)
+    for solver in ("auto", "lbfgs"):
+        runs = (isolated(_newsgroups, shared, solver) for shared in (True, False))
+        yield f"20newsgroups, `Words() * topic`, {solver}", *runs
+    yield "ud-slovak-snk, `LabelParts`", isolated(_slovak, True), isolated(_slovak, False)

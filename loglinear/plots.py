@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loglinear import metrics
-from loglinear.encoding.families import JOINT, TRANSITION
+from loglinear.encoding.families import FAMILIES, TRANSITION
 from loglinear.engine.arrays import Array
 from loglinear.insight import inspection
 from loglinear.insight.display import shown
@@ -55,12 +55,15 @@ def convergence(model: LogLinear) -> "Figure":
 
 
 def top_weights(model: LogLinear, top: int = 10) -> "Figure":
-    """Bars for the `top` features of each label, and for the joint weights."""
+    """Bars for the `top` features of each label, and for the weights that labels share."""
     by_label = inspection.strongest_by_label(model._model, top)
     kept = sorted(by_label, key=lambda label: -by_label[label][0][1])[:_MOST_PANELS]
     panels = [(shown(label, 24), rows) for label, rows in by_label.items() if label in kept]
-    if joint := inspection.strongest(model._model, JOINT, top):
-        panels.append(("joint weights", joint))
+    for family in FAMILIES:
+        if not family.by_label and (
+            shared := inspection.strongest(model._model, family.number, top)
+        ):
+            panels.append((f"{family.name} weights", shared))
     if not panels:
         raise ValueError("this model has no feature weights to plot")
     columns = min(4, math.ceil(math.sqrt(len(panels))))

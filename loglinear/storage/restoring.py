@@ -123,7 +123,7 @@ def _encoder(header: Header, store: Store) -> Encoder:
             _need(isinstance(names, Columns) and not names.hashed, "its matrix")
         elif isinstance(names, Columns):  # hash buckets, or nothing for a family not in use
             _need(names.hashed if names.size else family not in encoder.families, "its vocabulary")
-    if encoder.label_terms:
+    if encoder.label_terms or "label_features.names" in arrays:
         encoder.describe_labels(_index("label_features", arrays))
     return encoder
 

@@ -41,7 +41,7 @@ def describe(model: Model, store: Store) -> Header:
     for family in FAMILIES:
         parts = _arrays(space, family.number, kept is not model)
         store.arrays |= {f"{family.name}.{part}": array for part, array in parts.items()}
-    if encoder.label_terms:
+    if encoder.label_terms or len(encoder.label_features.names):  # a warm start may keep only names
         names, bounds = encoder.label_features.names.arrays()
         store.arrays |= {"label_features.names": names, "label_features.bounds": bounds}
     return {
