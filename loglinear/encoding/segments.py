@@ -17,7 +17,7 @@ from loglinear.structures.lattice import Lattice
 from loglinear.structures.lattices import Lattices
 
 Labels = dict[Any, int]
-_UNITS_AT_ONCE = 1 << 15  # enough to share out the work of a template; the arcs stay in cache
+_UNITS_AT_ONCE = 1 << 13  # enough to share out the work of a template; the arcs stay in cache
 
 
 class Given(NamedTuple):

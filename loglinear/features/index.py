@@ -162,7 +162,8 @@ def _find(
         prefetch(known, item(slots, _home(item(keys, min(e + _AHEAD, last)), mask)) - 1)
         key = item(keys, e)
         slot = _home(key, mask)
-        while slots[slot] and item(known, slots[slot] - 1) != key:
+        # One branch for both tests: whether a key is known is a toss-up, but collisions are rare.
+        while (slots[slot] != 0) & (item(known, max(np.int64(slots[slot]) - 1, 0)) != key):
             slot = (slot + np.uintp(1)) & mask
         if len(fresh) and not slots[slot]:
             if size + added == len(known):

@@ -75,7 +75,9 @@ class _Spelling(FeatureTemplate):
                 return super().outputs(sites)  # token by token, to name the one at fault
         if self.lower and len(forms) == 1:
             forms.append(list(map(str.lower, forms[0])))
-        return Outputs(self.spell(forms[self.lower]))
+        if (own := (type(self), self.label)) not in sites.shared:
+            sites.shared[own] = Outputs(self.spell(forms[self.lower]))
+        return sites.shared[own]
 
 
 class Word(_Spelling, name="Word"):
