@@ -10,7 +10,7 @@ import platform
 import warnings
 from importlib.metadata import version
 
-from benchmarks import classifiers, label_templates, sequences, sweep, toolbox
+from benchmarks import classifiers, label_templates, lattices, sequences, sweep, toolbox
 from benchmarks.harness import show
 
 TABLES = {
@@ -20,6 +20,7 @@ TABLES = {
         *(sequences.crf, sequences.crf_dicts, sequences.tagging, sequences.one_sentence),
         *(classifiers.lasso, sequences.crf_lasso),
         label_templates.label_templates,
+        lattices.lattices,
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
         *(sweep.untuned, sweep.untuned_lasso, sweep.solvers, sweep.calls, sweep.others),
     )

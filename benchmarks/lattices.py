@@ -1,6 +1,7 @@
 """The lattice against the chain and against MeCab, and the cost of a large `Lexicon`."""
 
 import csv
+import itertools
 import random
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def _cutting(X, y):
     model, mecab = Segmenter(arcs=Lexicon(headwords())).fit(X, y), fugashi.Tagger("-Owakati")
     seconds, cut = timed(lambda: [mecab.parse(text).split() for text in texts], 30)
     ends = [np.cumsum([0, *map(len, words)]).tolist() for words in cut]
-    theirs = [list(zip(some, some[1:], strict=False)) for some in ends]
+    theirs = [list(itertools.pairwise(some)) for some in ends]
     peer = Run(seconds, accuracy=word_f1(theirs, gold), setting="fugashi, unidic-lite, -Owakati")
     for threads, name in ((None, "every core"), (1, "one thread")):
         model.set_params(n_jobs=threads)

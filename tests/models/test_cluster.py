@@ -17,10 +17,11 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
-from loglinear import CRF, MaxEnt, load
+from loglinear import CRF, MaxEnt, Segmenter, load
 from loglinear.features import (
     Characters,
     LabelParts,
+    Lexicon,
     TemplateError,
     Word,
     Words,
@@ -93,6 +94,18 @@ def test_a_crf_reaches_the_optimum_and_makes_an_ordinary_file(client, tmp_path):
     assert model.predict(bag(X)).compute() == load(tmp_path / "model").predict(X)
     best = model.predict_nbest(bag(X), 1, allowed=bag(y)).compute()
     assert [found[0][0] for found in best] == y
+
+
+def test_a_segmenter_reaches_the_optimum_with_a_lexicon_and_a_function(client):
+    def pairs(x):
+        return [(t, t + 2, ["T1", "T0"]) for t in range(len(x) - 1)]
+
+    X, tags = sentences()
+    y = [[(t, t + 1, tag) for t, tag in enumerate(some)] for some in tags]
+    for arcs in (Lexicon(["w1 w2"]), [1, pairs]):
+        model = Segmenter(arcs=arcs, l2=L2).fit(bag(X), bag(y))
+        assert_same_optimum(model, Segmenter(arcs=arcs, l2=L2).fit(X, y))
+        assert model.predict(bag(X)).compute() == model.predict(X)
 
 
 @pytest.mark.parametrize(

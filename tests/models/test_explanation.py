@@ -142,7 +142,7 @@ def test_joint_templates_and_conditioned_transitions_have_shares():
 
 def test_another_structure_is_explained_at_its_sites():
     example = runpy.run_path(
-        str(Path(__file__).parents[2] / "examples/semi_markov.py"), run_name="__main__"
+        str(Path(__file__).with_name("semi_markov_structure.py")), run_name="__main__"
     )
     x, y = ["12", "Mill", "Road"], [(1, "number"), (2, "street")]
     structure = example["SemiMarkov"](2)
