@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -34,10 +34,6 @@ class Model:
     label_weights: Array | None = None  # in the training data, if that is known
     weightless: tuple[Hashable, ...] = ()  # classes outside the space, of probability 0
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        bare = replace(self, space=replace(self.space), cache={})
-        return Model, tuple(getattr(bare, part.name) for part in fields(self))
 
     @property
     def structure(self) -> Structure:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loglinear import CRF, LogLinear, MaxEnt, compat, load
+from loglinear import CRF, LogLinear, MaxEnt, Segmenter, compat, load
 from loglinear.features import (
     FeatureTemplate,
     Lexicon,
@@ -212,7 +212,8 @@ def test_pickles_of_every_estimator_name_no_internal_class():
     general = LogLinear([Lower()], structure=Shouting()).fit(X, Y)
     table = MaxEnt().fit(pd.DataFrame({"size": [1.5, 2, 9, 4], "kind": list("abab")}), MOODS)
     taggers = CRF().fit(X, Y), CRF([Lexicon(["Ada"])]).fit(X, Y), CRF([Lower()])
-    for model in (adapter, adapter.tagger_, chooser, general, table, *taggers):
+    cutter = Segmenter(arcs=[1, Lexicon(["ab"])]).fit(["abc"], [[(0, 2, "A"), (2, 3, "B")]])
+    for model in (adapter, adapter.tagger_, chooser, general, table, cutter, *taggers):
         assert our_globals(model) == set()
         assert type(unpickled(model)) is type(model)
     assert unpickled(chooser).candidates is every_label
