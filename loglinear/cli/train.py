@@ -14,7 +14,10 @@ from loglinear.cli import console, feed, figures, paths, schemas, scoring, signa
 from loglinear.cli.arguments import configure
 from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
+from loglinear.io.tables.recording import Recording
 from loglinear.storage import container, crfsuite
+
+_MOST_RECORDED = 64  # files, since each keeps a temporary one open
 
 
 def run(args: Namespace) -> None:
@@ -56,6 +59,9 @@ def _open(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
         (sources, schema), survey = schemas.data_for(model, args), None
     else:
         sources = paths.sources(args.data, args)
+        if len(sources) <= _MOST_RECORDED and not (args.scheduler or args.workers):
+            for source in sources:
+                source.recording = Recording() if source.format != "parquet" else None
         schema, survey = schemas.inferred(sources, args)
         schema = schema if templates.read_a_table(args) else schemas.plain(schema)
         model = loglinear.CRF() if schema.is_sequence else loglinear.MaxEnt()

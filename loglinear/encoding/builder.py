@@ -19,6 +19,7 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.rows import ABSENT
 from loglinear.features.index import Index
+from loglinear.features.tabular.template import Tabular
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS, require
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
@@ -69,6 +70,7 @@ class Builder:
     def _warn_of_silence(self, census: Census) -> None:
         encoder, old = self.encoder, [] if self.old is None else self.old.encoder.terms
         fired = {*census.fired, *(term.name for term in old)}
+        fired.add(Tabular.label)  # it describes a table even if all its columns are text
         silent = [term.name for term in encoder.terms if term.name not in fired]
         silent += [
             name for name, rows in encoder.label_features.matrices.items() if not len(rows.ids)

@@ -143,6 +143,8 @@ class Space:
             if extractor.reweighs:
                 features = self._reweighed(extractor, sparse(features), encoded.factors.get(number))
             if len(batch.gold):
+                if not isinstance(features, SparseRows):  # a table's lie column by column
+                    features = np.ascontiguousarray(features)
                 scale = family.squared_scale(encoder, extractor)
                 batch.squared_norm += scale * self._squared_norm(family, features, batch)
             batch.blocks += family.blocks(features, extractor, excerpt)

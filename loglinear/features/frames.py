@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
+_GLANCE = 16  # rows for each value, among which all are usually found
 OTHERS = "..."  # the column that holds a dict of each sparse row's rare keys
 
 
@@ -51,7 +52,9 @@ class Cells:
     def compact(self) -> "Cells":
         """Without the values that no row holds."""
         used = np.zeros(len(self.values) + 1, bool)
-        used[self.codes] = True
+        used[self.codes[: _GLANCE * len(used)]] = True
+        if not used[:-1].all():
+            used[self.codes] = True
         if used[:-1].all():
             return self
         kept, codes = np.flatnonzero(used[:-1]), np.cumsum(used) - 1

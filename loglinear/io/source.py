@@ -5,20 +5,21 @@ import copy
 import gzip
 import io
 import os
-import pickle
 import re
 import sys
-import tempfile
-import weakref
 import zlib
 from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from loglinear.io.errors import DataError
+from loglinear.io.spool import Spool
+
+if TYPE_CHECKING:
+    from loglinear.io.tables.recording import Recording
 
 TABLES = ("csv", "tsv", "jsonl", "parquet", "excel")
 FORMATS = (
@@ -77,7 +78,8 @@ class Source:
         except (LookupError, UnicodeError):
             raise self.error(None, f"--encoding {encoding} is not a known encoding") from None
         self._piped = self._decode() if self.path == "-" else None
-        self._spool: IO[bytes] | None = None
+        self._spool: Spool[Block] | None = None
+        self.recording: Recording | None = None  # for a command that reads a table twice
         self._content: bytes | None = None
         if self.path == "-" and self.format in ("parquet", "excel"):  # their index is at the end
             self._piped, self._content = None, sys.stdin.buffer.read()
@@ -101,11 +103,7 @@ class Source:
     def spool(self) -> None:
         """Copy standard input to a temporary file, so that it can be read again."""
         if self.is_live:
-            blocks, spool = self.blocks(), tempfile.TemporaryFile()  # noqa: SIM115
-            weakref.finalize(self, spool.close)
-            for block in blocks:
-                pickle.dump(block, spool)
-            self._spool = spool
+            self._spool = Spool(self.blocks())
 
     def binary(self) -> str | io.BytesIO:
         """What a library can open: the path, or the bytes if they are compressed or piped."""
@@ -119,7 +117,7 @@ class Source:
         if self.path != "-":
             return self._decode()
         if self._spool is not None:
-            return _unspooled(self._spool)
+            return iter(self._spool)
         piped, self._piped = self._piped, None
         if piped is None:
             raise self.error(None, "it can be read only once; save the data to a file")
@@ -192,14 +190,6 @@ class Source:
             rest += text[end:]
         if rest:
             yield line, _unmarked(rest + "\n")
-
-
-def _unspooled(spool: IO[bytes]) -> Iterator[Block]:
-    at, end = 0, spool.seek(0, os.SEEK_END)
-    while at < end:
-        spool.seek(at)  # another reader may have moved it
-        block, at = pickle.load(spool), spool.tell()
-        yield block
 
 
 def _unmarked(text: str) -> str:

@@ -56,6 +56,8 @@ def _describe_columns(header: Header, arrays: Arrays) -> None:
     """
     schema = header["notes"].get("schema") if isinstance(header["notes"], dict) else None
     from_file = isinstance(schema, dict) and schema.get("kind") == "fields"
+    if isinstance(schema, dict) and "kind" in schema:
+        schema["decimal"] = "."
     *texts, last = header["templates"] or [{"name": None}]
     if last["name"] != "Fields" or (header["own_templates"] and not from_file):
         return

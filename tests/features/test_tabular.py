@@ -282,6 +282,22 @@ def test_numbers_as_people_write_them(text, decimal, expected):
     assert values.number(text, decimal) == expected
 
 
+def test_a_frame_of_text_alone_needs_no_other_column():
+    X = pd.DataFrame({"note": ["it broke on day one", "it works very well indeed"]})
+    assert MaxEnt().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 300}, {"pairs": "seen"}, {"min_count": 50}])
+def test_numbers_held_as_a_matrix_give_the_model_of_sparse_rows(options):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(40_000, 3))).add_prefix("x")
+    y = (X.x0 + random.logistic(size=len(X))).clip(-1, 1).round()
+    X.iloc[-9:, 1] = np.nan  # its indicator first occurs in a later portion
+    dense, mixed = (MaxEnt(l2=1, tol=1e-7, **options).fit(x, y) for x in (X, X.assign(c="same")))
+    expected = mixed.predict_proba(X.assign(c="same"))
+    np.testing.assert_allclose(dense.predict_proba(X), expected, atol=2e-3)
+
+
 def test_dicts_and_sequences_can_ask_for_the_template(table):
     X, y = table
     rows = MaxEnt([Tabular()]).fit(X.to_dict("records"), y)

@@ -43,6 +43,9 @@ class Inputs(Family):
         return encoder.matrix == self.number and not encoder.candidates
 
     def blocks(self, features: Features, extractor: "Extractor", excerpt: Excerpt) -> list[Block]:
+        grid = excerpt.layout.grids[self.number]
+        if not isinstance(features, SparseRows) and features.shape[1] != grid.shape[0]:
+            features = sparse(features)  # a table's numbers, beside other features or pruned
         return self.crossed(features, excerpt)
 
     def crossed(self, features: Features, excerpt: Excerpt) -> list[Block]:

@@ -91,14 +91,17 @@ def as_cells(series: Series) -> Cells:
     if series.dtype == object:
         return Cells.of(series.tolist())
     distinct, codes = np.unique(series, return_inverse=True)
-    return Cells(codes, list(distinct) if series.dtype.kind in "biuf" else distinct.tolist())
+    return Cells(codes, list(distinct) if series.dtype == np.float32 else distinct.tolist())
 
 
 def categories(series: Series, spell: Callable[[object], str | None] = values.category) -> Cells:
     """The column with one spelling of each category, and None where it is missing."""
     cells = as_cells(series)
     spelt = Cells.of([*map(spell, cells.values), None])
-    return spelt[cells.codes].compact()
+    spelt = spelt if cells.codes.min(initial=0) < 0 else spelt[:-1].compact()
+    if len(spelt.values) == len(spelt) == len(cells.values):  # no two are one
+        return Cells(cells.codes, spelt.values)
+    return spelt[cells.codes]
 
 
 def blanked(series: Series, missing: Collection[str]) -> Series:

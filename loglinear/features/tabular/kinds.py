@@ -1,6 +1,7 @@
 """The rules that tell what a column is."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -25,6 +26,8 @@ def kind_of(
 ) -> str:
     """From the tally of all a column's values, and a sample of those that are not missing."""
     numbers, dates = tally.spreads[decimal], tally.spreads[order]
+    if numbers.cells > tally.absent and not (numbers.unread or dates.cells or tally.codes):
+        return "numbers"
     words = [value for value in sample if isinstance(value, str)]
     written = len(words) == len(sample)
     if folded(name) == "text" and written and (numbers.unread or not numbers.cells):
@@ -49,13 +52,13 @@ def _are_numbers(numbers: Spread, absent: int, sample: Sequence[object], decimal
 
 def is_prose(texts: Sequence[str]) -> bool:
     """Whether a sample of a column reads as free text: long values, few of them repeated."""
-    filled = [text for text in texts if text]
-    if not filled:
+    counts = Counter(filter(None, texts))
+    if not (filled := counts.total()):
         return False
-    words = sum(len(text.split()) for text in filled) / len(filled)
+    words = sum(n * len(text.split()) for text, n in counts.items()) / filled
     # Scripts written without spaces show in the length instead.
-    unspaced = sum(len(text) for text in filled if not text.isascii()) / len(filled)
-    distinct = len(set(filled)) / len(filled)
+    unspaced = sum(n * len(text) for text, n in counts.items() if not text.isascii()) / filled
+    distinct = len(counts) / filled
     return words >= 4 or ((words >= 1.8 or unspaced >= 10) and distinct > 0.5)
 
 

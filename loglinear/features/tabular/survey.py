@@ -44,8 +44,8 @@ class Survey:
         some, part = frame[rows], Survey(self.asked, len(frame), ranks=ranks[rows])
         for name, series in frame.series.items():
             part.tallies[name] = Tally() if name == OTHERS else Tally.of(series, weights)
-            part.sample[name] = some.array(name).astype(object)
-        part.labels = [None if labels is None else labels[row] for row in rows.tolist()]
+            part.sample[name] = some.array(name)
+        part.labels = [None] * len(rows) if labels is None else [labels[r] for r in rows.tolist()]
         self.merge(part)
 
     def merge(self, other: "Survey") -> None:
@@ -111,10 +111,11 @@ class Survey:
         return max(styles, key=shown.count) if shown else None
 
     def _filled(self, name: Hashable) -> list[object]:
-        cells = self.sample[name].tolist()
-        if set(map(type, cells)) <= {float, int}:
-            return [value for value in cells if value == value]
-        return [value for value in cells if not values.is_missing(value)]
+        if (sample := self.sample[name]).dtype != object:
+            return sample[sample == sample].tolist()
+        cells = Cells.of(sample.tolist())
+        filled = np.array([not values.is_missing(value) for value in cells.values])
+        return sample[filled[cells.codes]].tolist()
 
     def _described(self, name: Hashable, kind: str, decimal: str, order: str | None) -> Described:
         tally = self.tallies[name]
@@ -140,13 +141,14 @@ class Survey:
         labels = Cells.of(list(map(str, self.labels))).codes
         leaks = []
         for column in table.columns or ():
-            cells = Cells.of(self.sample[column.name].tolist())
+            sample = self.sample[column.name]
+            series = Cells.of(sample.tolist()) if sample.dtype == object else sample
             if column.is_quantity:
                 reader = values.number if column.kind == "numbers" else values.moment
                 style = table.decimal if column.kind == "numbers" else table.date_order
-                cells = columns.as_cells(columns.read(cells, reader, style or "dmy"))
+                cells = columns.as_cells(columns.read(series, reader, style or "dmy"))
             elif column.kind == "categories":
-                cells = columns.categories(cells)
+                cells = columns.categories(series)
             else:
                 continue
             if kinds.gives_away(cells, labels, column.is_quantity):

@@ -4,13 +4,13 @@ import copy
 import math
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from loglinear.columns import Header
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import ABSENT, ONES, SparseRows, join
+from loglinear.engine.rows import ABSENT, SparseRows, join, sparse
 from loglinear.escaping import listed, quoted
 from loglinear.features.fields import written
 from loglinear.features.frames import OTHERS, Cells, Frame, Key, Series
@@ -20,6 +20,7 @@ from loglinear.features.names import Names
 from loglinear.features.outputs import gather
 from loglinear.features.sites import Sites
 from loglinear.features.tabular import columns, values
+from loglinear.features.tabular.assembly import as_matrix, as_rows, narrowed
 from loglinear.features.tabular.description import KINDS, PARTS, Described
 from loglinear.features.template import BulkTemplate, FeatureTemplate
 
@@ -32,13 +33,6 @@ _CALENDAR = {
 }
 _OTHERS = 10  # rare keys, taken to be in a sparse row
 _FEW_UNSEEN = 3  # rows, below which new categories say nothing about their column
-
-
-class _Slot(NamedTuple):
-    """At most one entry in each row: its id or ABSENT, and its value. Either may be one for all."""
-
-    ids: Array | int
-    values: Array | float = 1.0
 
 
 class Tabular(BulkTemplate, name="Tabular"):
@@ -54,6 +48,7 @@ class Tabular(BulkTemplate, name="Tabular"):
     columns, scaled: what the fit decided, and whether the prior follows the columns' scales.
     """
 
+    label = "columns"
     standardised = False  # during a fit, it may divide each number by its scale
 
     def __init__(
@@ -82,10 +77,6 @@ class Tabular(BulkTemplate, name="Tabular"):
         self.decimal, self.date_order = decimal, date_order
         self.sparse, self.scaled = sparse, scaled
         self.columns = None if columns is None else list(map(_checked, columns))
-
-    @property
-    def label(self) -> str:
-        return "columns"
 
     def changed(self, **attributes: object) -> Self:
         """A copy with other attributes."""
@@ -123,28 +114,33 @@ class Tabular(BulkTemplate, name="Tabular"):
 
     def extract(self, x: Any) -> Iterable[tuple[str, float]]:
         vocabulary = Index()
-        row = self.rows(Sites([x], np.arange(2), [0]), vocabulary, "")
+        row = sparse(self.rows(Sites([x], np.arange(2), [0]), vocabulary, ""))
         return zip(vocabulary.names(row.ids), row.full_values().tolist(), strict=True)
 
-    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows:
+    def rows(self, sites: Sites, vocabulary: Vocabulary, prefix: str) -> SparseRows | Array:  # type: ignore[override]
         if self.columns is None:
             raise TypeError("Tabular learns its columns in a fit, and must stand alone in it")
         used = [column for column in self.columns if column.kind not in ("text", "ignored")]
         series = self._series(sites, [column.name for column in used])
-        numbers = [column for column in used if column.is_quantity]
-        ids = vocabulary.ids_of(Names.of([str(column.name) for column in numbers])).tolist()
-        slots: list[_Slot] = []
-        for column, number in zip(numbers, ids, strict=True):
-            found = self._quantities(column, series[column.name], sites)
-            slots += self._of_quantities(column, number, found, vocabulary)
+        quantities = [column for column in used if column.is_quantity]
+        ids = vocabulary.ids_of(Names.of([str(column.name) for column in quantities]))
+        room = np.empty((2 * len(ids), len(sites)))  # for each number, and its indicator
+        numbers, marks = room[: len(ids)], list[Array]()
+        for column, row in zip(quantities, numbers, strict=True):
+            row[:] = self._quantities(column, series[column.name], sites)
+            marks += self._completed(column, row, vocabulary)
         for column in used:
             if column.kind in ("categories", "strings"):
-                slots.append(self._of_categories(column, series[column.name], vocabulary))
-        rows = _rows(slots, len(sites))
+                marks.append(self._of_categories(column, series[column.name], vocabulary))
+        repeats = vocabulary.hashed or OTHERS in series or any(":" in str(c.name) for c in used)
+        alone = not repeats and all(c.kind in ("numbers", "ignored") for c in self.columns)
+        if alone and (matrix := as_matrix(ids, room, marks, len(vocabulary))) is not None:
+            return narrowed(matrix) if self.standardised else matrix
+        rows = as_rows(ids, numbers, marks)
         if OTHERS in series:
             rows = join([rows, _of_others(series[OTHERS].tolist(), sites, vocabulary)])
-        collide = vocabulary.hashed or any(":" in str(column.name) for column in used)
-        return rows.merged() if collide or OTHERS in series else rows
+        rows = rows.merged() if repeats else rows
+        return rows._replace(values=narrowed(rows.values)) if self.standardised else rows
 
     def _series(self, sites: Sites, names: list[Hashable]) -> dict[Hashable, Series]:
         """The named columns of a frame or of dicts; those of a matrix by position."""
@@ -195,36 +191,37 @@ class Tabular(BulkTemplate, name="Tabular"):
                 problem += "correct it, or fit with Tabular(missing=...), categories= or ignore="
             raise ValueError(f"{sites.place(error.row)}: {problem}") from None
 
-    def _of_quantities(
-        self, column: Described, number: int, found: Array, vocabulary: Vocabulary
-    ) -> Iterator[_Slot]:
-        missing = np.isnan(found)
-        filled = np.where(missing, column.mean or 0, found) if missing.any() else found
-        yield _Slot(number, filled / column.scale if self.standardised else filled)
-        if filled is not found:
-            yield _named(column, Cells(missing - 1, ["missing"]), vocabulary)
+    def _completed(self, column: Described, numbers: Array, vocabulary: Vocabulary) -> list[Array]:
+        """Fill in the missing numbers and scale all, in place, and give their marks."""
+        marks, missing = [], np.isnan(numbers)
+        if missing.any():
+            numbers[missing] = column.mean
+            marks.append(_marks(column, Cells(missing - 1, ["missing"]), vocabulary))
         for part in column.parts:
-            codes = np.where(missing, -1, _calendar(filled, part))
-            yield _named(column, Cells(codes, _CALENDAR[part]).compact(), vocabulary)
+            cells = Cells(np.where(missing, -1, _calendar(numbers, part)), _CALENDAR[part])
+            marks.append(_marks(column, cells.compact(), vocabulary))
+        if self.standardised:
+            numbers *= 1 / column.scale
+        return marks
 
-    def _of_categories(self, column: Described, series: Series, vocabulary: Vocabulary) -> _Slot:
+    def _of_categories(self, column: Described, series: Series, vocabulary: Vocabulary) -> Array:
         cells = columns.categories(series, written if column.kind == "strings" else values.category)
         blank = np.array([value is None for value in cells.values], bool)
         if column.kind == "strings":
             cells = Cells(np.where(blank[cells.codes], -1, cells.codes), cells.values).compact()
-            return _named(column, cells, vocabulary)
+            return _marks(column, cells, vocabulary)
         names = ["missing" if value is None else value for value in cells.values]
-        slot = _named(column, Cells(cells.codes, names), vocabulary)
-        if not vocabulary.growing and np.any(slot.ids == ABSENT):
+        marks = _marks(column, Cells(cells.codes, names), vocabulary)
+        if not vocabulary.growing and np.any(marks == ABSENT):
             filled = ~blank[cells.codes]
-            unseen = np.count_nonzero((slot.ids == ABSENT) & filled)
+            unseen = np.count_nonzero((marks == ABSENT) & filled)
             if unseen >= _FEW_UNSEEN and 2 * unseen > filled.sum():
                 warnings.warn(
                     f"most values of the column {quoted(column.name)} are unseen: the model has no "
                     "weight for them, so check that they are written as in training",
                     stacklevel=2,
                 )
-        return slot
+        return marks
 
 
 def table_among(templates: Iterable[FeatureTemplate]) -> Tabular | None:
@@ -271,21 +268,10 @@ def _calendar(days: Array, part: str) -> Array:
     return hours % 24 if part == "hour" else hours // 24 % 7
 
 
-def _named(column: Described, cells: Cells, vocabulary: Vocabulary) -> _Slot:
+def _marks(column: Described, cells: Cells, vocabulary: Vocabulary) -> Array:
+    """The id of each row's `name:value`, or ABSENT."""
     ids = vocabulary.ids_of(Names.of(cells.values), f"{column.name}:")
-    return _Slot(np.append(ids, np.uint32(ABSENT))[cells.codes])
-
-
-def _rows(slots: list[_Slot], height: int) -> SparseRows:
-    ids = np.empty((len(slots), height), np.uint32)
-    valued = any(isinstance(slot.values, np.ndarray) for slot in slots)
-    amounts = np.empty(ids.shape) if valued else ONES
-    for number, slot in enumerate(slots):
-        ids[number] = slot.ids
-        if valued:
-            amounts[number] = slot.values
-    rows = SparseRows(np.arange(height + 1) * len(slots), ids.T.ravel(), amounts.T.ravel())
-    return rows.known() if ids.max(initial=0) == ABSENT else rows
+    return np.append(ids, np.uint32(ABSENT)).take(cells.codes)
 
 
 def _of_others(

@@ -52,13 +52,17 @@ def split(text: str, layout: Layout, wanted: Wanted) -> tuple[Array, Frame] | No
     lines = np.count_nonzero(codes == ord("\n"))
     if separators != len(table) * (layout.width - 1) or heights.sum() != lines:
         return None
-    blank = pl.all().str.strip_chars().fill_null("") == ""
-    doubtful = table.filter(pl.first().str.strip_chars().fill_null("") == "")
-    if len(doubtful) and len(doubtful.filter(pl.all_horizontal(blank))):
-        return None
     columns = {name: table.to_series(place) for name, place in layout.places.items()}
     series = {n: _held(c, wanted[n], layout.marks.get(n, ".")) for n, c in columns.items()}
+    if all(map(_has_blanks, reversed(series.values()))):  # a row of bare separators is no row
+        blank = pl.all().str.strip_chars().fill_null("") == ""
+        if table.select(pl.all_horizontal(blank).any()).item():
+            return None
     return offsets(heights), Frame(series)
+
+
+def _has_blanks(series: Series) -> bool:
+    return "" in series.values if isinstance(series, Cells) else bool(np.isnan(series).any())
 
 
 def _is_well_quoted(text: str, separator: str) -> bool:

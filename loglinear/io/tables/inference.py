@@ -243,7 +243,7 @@ def _survey(
         spelling = reading.feature_columns(file, schema, label)
         screened = label and labelled and not base.group
         screen = Screen(source, schema, label, ()) if label and screened else None
-        for chunk, y in reading.examples(file, schema, label, spelling, screen):
+        for chunk, y in reading.examples(file, schema, label, spelling, screen, record=True):
             frame = Frame({name: chunk.frame.series[own] for name, own in spelling.items()})
             survey.add(frame, np.ones(len(y)), y if screen else None)
         if isinstance(file, JsonLines):

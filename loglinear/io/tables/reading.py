@@ -76,6 +76,7 @@ def examples(
     label: str | None,
     spelling: dict[str, str],
     screen: Screen | None,
+    record: bool = False,
 ) -> Iterator[tuple[Chunk, list[Any]]]:
     """The chunks of the columns in `spelling`, with each row's label or None."""
     texts = spelling if schema.kind == "text" else schema.text
@@ -94,7 +95,10 @@ def examples(
     elif wanted.pop(OTHERS, None):
         others = [n for n in file.header.names if n not in wanted and n not in schema.ignored]
         wanted |= dict.fromkeys(others, "categories")
-    for chunk in file.chunks(wanted, 0 if file.source.is_live else CHUNK):
+    chunks = file.chunks(wanted, 0 if file.source.is_live else CHUNK)
+    if recording := file.source.recording:
+        chunks = recording.record(chunks, wanted) if record else recording.replay(wanted) or chunks
+    for chunk in chunks:
         if OTHERS in spelling and OTHERS not in chunk.frame.series:
             rows = [{name: row[name] for name in others} for row in chunk.frame]
             chunk.frame.series = {**chunk.frame.series, OTHERS: Cells.of(rows)}
