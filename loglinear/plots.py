@@ -63,7 +63,8 @@ def top_weights(model: LogLinear, top: int = 10) -> "Figure":
         if not family.by_label and (
             shared := inspection.strongest(model._model, family.number, top)
         ):
-            panels.append((f"{family.name} weights", shared))
+            named = [((" ".join(map(str, key)),), weight) for key, weight in shared]
+            panels.append((f"{family.name} weights", [*named]))
     if not panels:
         raise ValueError("this model has no feature weights to plot")
     columns = min(4, math.ceil(math.sqrt(len(panels))))
