@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import countOf
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Unlabelled:
 
     def __init__(self) -> None:
         self.rows = 0
-        self.doubtful: set[str] = set()  # labels that are spelt like a missing value
+        self.doubtful: set[str] = set()  # labels that read as a missing value, or a total
 
     def without(self, portions: Iterable[Portion]) -> Iterator[Portion]:
         """The portions, less those rows."""
@@ -45,9 +46,13 @@ class Unlabelled:
         if isinstance(labels, np.ndarray) and labels.dtype.kind != "U":
             return labels != labels if labels.ndim == 1 else None
         try:
-            odd = [y for y in set(labels) if values.is_missing(y)]
+            distinct = set(labels)
         except TypeError:  # sets of labels
             return None
+        odd = list(filter(values.is_missing, distinct))
+        texts = [str(y) for y in distinct if isinstance(y, str)]
+        self.doubtful.update(y for y in texts if y != values.tidy(y) in distinct)
+        self.doubtful.update(y for y in filter(values.is_remark, texts) if countOf(labels, y) == 1)
         spelt = {str(y) for y in odd if isinstance(y, str) and values.tidy(y)}
         self.doubtful |= spelt
         if len(odd) == len(spelt):
@@ -119,7 +124,7 @@ def decided(
         assert table is not None
         if ids := [name for name in table.names("ignored") if name not in survey.given()]:
             warnings.warn(
-                f"the column(s) {listed(ids)} name or count the rows, and are left out; "
+                f"the column(s) {listed(ids)} name the rows, count them or are empty, and are left out; "
                 "Tabular(numbers=...) or Tabular(categories=...) keeps one",
                 stacklevel=2,
             )

@@ -34,6 +34,7 @@ class Cells:
     codes: Array
     values: Any  # a list, or an array or pandas index of dates or durations
     decimal: str | None = None
+    declared: bool = False  # whether the column's type says that they are categories
 
     @classmethod
     def of(cls, cells: Sequence[object]) -> "Cells":
@@ -134,7 +135,8 @@ def _from_pandas(column: "pandas.Series") -> Series:
     if column.dtype == object:
         return Cells.of(column.where(column.notna(), None).tolist())
     codes, values = column.factorize()
-    return Cells(codes, values if getattr(values.dtype, "kind", "O") in "mM" else values.tolist())
+    times = getattr(values.dtype, "kind", "O") in "mM"
+    return Cells(codes, values if times else values.tolist(), declared=column.dtype == "category")
 
 
 def from_polars(column: "polars.Series") -> Series:
@@ -153,4 +155,4 @@ def from_polars(column: "polars.Series") -> Series:
     column = column.cast(polars.String)
     values = column.unique(maintain_order=True).drop_nulls()
     codes = column.cast(polars.Enum(values)).to_physical().cast(polars.Int32).fill_null(-1)
-    return Cells(codes.to_numpy(), values.to_list())
+    return Cells(codes.to_numpy(), values.to_list(), declared=kind != polars.String)

@@ -81,6 +81,7 @@ FILES = {
     "rows.jsonl": lambda t, path: t.to_json(path, orient="records", lines=True, date_format="iso"),
     "rows.parquet": pd.DataFrame.to_parquet,
     "book.xlsx": workbook,
+    "typed.xlsx": lambda t, path: workbook(pd.read_csv(io.StringIO(german(t)), sep=";"), path),
 }
 
 

@@ -58,7 +58,7 @@ def with_decimals(frame):
         lambda frame: arrow(with_decimals(frame)),
         lambda frame: frame.astype(object),
         lambda frame: frame.astype(str),
-        lambda frame: frame.astype("category"),
+        lambda frame: frame.astype({"colour": "category"}),
         lambda frame: frame.convert_dtypes(),
         lambda frame: frame.assign(when=frame.when.dt.tz_localize("UTC").dt.tz_convert("CET")),
         lambda frame: frame.assign(when=frame.when.dt.strftime("%d/%m/%Y %H:%M")),
@@ -114,9 +114,16 @@ def test_rows_without_labels_are_left_out_and_counted(table, blank):
     assert dict(model.weights_) == pytest.approx(dict(MaxEnt().fit(X[7:], y[7:]).weights_))
 
 
-def test_a_label_spelt_like_a_missing_value_is_reported(table):
-    with pytest.warns(UserWarning, match="'NA' is taken as a class.*None.*rename"):
-        MaxEnt().fit(table[0], ["NA"] * 7 + list(table[1][7:]))
+@pytest.mark.parametrize("odd", [["NA"] * 7, ["Total"], ["a\u200b"] * 3])
+def test_a_label_that_may_be_no_class_is_reported(table, odd):
+    with pytest.warns(UserWarning, match=f"'{odd[0][0]}.* is taken as a class.*None.*rename"):
+        MaxEnt().fit(table[0], odd + list(table[1][len(odd) :]))
+
+
+def test_a_type_of_categories_is_respected():
+    X = pd.DataFrame({"deck": pd.Categorical(["1", "2", "3"]), "size": [1e200, 0, -1e200]})
+    for form in (X, arrow(X)):
+        assert kinds(MaxEnt().fit(form, [0, 1, 0])) == {"deck": "categories", "size": "numbers"}
 
 
 def test_the_default_prior_is_that_of_standardised_columns_in_the_users_units():
@@ -208,6 +215,7 @@ def test_dates_that_read_either_way_need_an_order():
         ("PassengerId", np.arange(N) * 1000, False),
         ("n", np.random.default_rng(0).permutation(N * 3 // 2)[:N] + 5000, False),
         ("key", [f"k{i * i}" for i in range(N)], False),
+        ("note", [None] * N, False),
         ("year", np.arange(N) + 1785, True),
         ("born", np.arange(N) + 1785, True),
         ("paid", np.random.default_rng(0).integers(0, N, N), True),
@@ -272,6 +280,7 @@ def test_mostly_unseen_values_are_reported(table):
         ("−1,5e-2", ",", -0.015),
         ("($1,200)", ".", -1200),
         ("12,50 €", ",", 12.5),
+        ("３５．５", ".", 35.5),
         ("25%", ".", 0.25),
         ("1_2", ".", np.inf),
         ("1 days 02:00:00", ".", 93600),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -111,5 +112,5 @@ def blanked(series: Series, missing: Collection[str]) -> Series:
     spelt, wanted = categories(series), set(map(values.category, missing))
     blank = np.array([value in wanted for value in spelt.values], bool)[spelt.codes]
     if isinstance(series, Cells):
-        return Cells(np.where(blank, -1, series.codes), series.values, series.decimal)
+        return replace(series, codes=np.where(blank, -1, series.codes))
     return np.where(blank, np.nan, series) if blank.any() else series

@@ -32,7 +32,9 @@ def kind_of(
     written = len(words) == len(sample)
     if folded(name) == "text" and written and (numbers.unread or not numbers.cells):
         return "text"
-    if dates.cells > 0 and dates.unread <= _STRAY_SHARE * dates.cells:
+    if not sample and not (numbers.unread or numbers.cells > tally.absent):
+        return "ignored"
+    if not tally.codes and dates.cells > 0 and dates.unread <= _STRAY_SHARE * dates.cells:
         return "dates"
     if not tally.codes and _are_numbers(numbers, tally.absent, sample, decimal):
         return "numbers"

@@ -1,6 +1,7 @@
 """What a column's values add up to. Tallies of consecutive rows add, so a table can stream."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -69,8 +70,10 @@ class Spread(NamedTuple):
     @property
     def deviation(self) -> float:
         """The standard deviation; for a constant, its size or 1."""
-        varies = self.low < self.high and self.squares > 0
-        return math.sqrt(self.squares / self.weight) if varies else abs(self.mean) or 1.0
+        if not self.low < self.high:
+            return abs(self.mean) or 1.0
+        variance = self.squares / self.weight  # it may leave the range of floats
+        return math.sqrt(variance) if 0 < variance < math.inf else self.high / 2 - self.low / 2
 
 
 @dataclass
@@ -78,7 +81,7 @@ class Tally:
     """A column's `Spread` under each reading."""
 
     spreads: dict[str, Spread] = field(default_factory=lambda: dict.fromkeys(READINGS, Spread()))
-    codes: bool = False  # it has digits with a leading zero
+    codes: bool = False  # it has digits with a leading zero, or its type says categories
     absent: int = 0  # keys left out, which count among the numbers as zeros
 
     @classmethod
@@ -86,22 +89,20 @@ class Tally:
         """Of some rows."""
         if isinstance(series, Cells):
             series = series.compact()
-        spreads: dict[str, Spread] = {}
-        for first, second in (values.DECIMALS, values.DATE_ORDERS):
-            written = isinstance(series, Cells) and isinstance(series.values, list)
-            mark = series.decimal if isinstance(series, Cells) and first == "." else None
-            spreads[first] = spreads[second] = _spread(series, mark or first, weights)
-            if isinstance(series, Cells) and written:
-                if mark and spreads[first].cells > spreads[first].unread > 0:
-                    spreads[first] = spreads[second] = _marked(series, weights)
-                elif not mark and _may_differ(series.values, second):
-                    spreads[second] = _spread(series, second, weights)
         if not isinstance(series, Cells) or not isinstance(series.values, list):
-            return cls(spreads)
-        numeric = spreads["."].cells > 0
+            numbers, dates = _spread(series, ".", weights), _spread(series, "dmy", weights)
+            spreads = dict(zip(READINGS, (numbers, numbers, dates, dates), strict=True))
+            return cls(spreads, isinstance(series, Cells) and series.declared)
+        spreads = {}
+        for first, second in (values.DECIMALS, values.DATE_ORDERS):
+            spreads[first] = spreads[second] = _spread(series, first, weights)
+            if _may_differ(series.values, second):
+                spreads[second] = _spread(series, second, weights)
+        if series.decimal and (spreads["."].cells or spreads[","].cells):
+            spreads["."] = spreads[","] = _marked(series, weights) or spreads[series.decimal]
         absent = np.array([value is Key.ABSENT for value in series.values] + [False])
-        codes = numeric and any(map(values.is_code, series.values))
-        return cls(spreads, codes, int(absent[series.codes].sum()))
+        codes = spreads["."].cells > 0 and any(map(values.is_code, series.values))
+        return cls(spreads, codes or series.declared, int(absent[series.codes].sum()))
 
     def plus(self, other: "Tally") -> "Tally":
         """Of the rows of both."""
@@ -134,9 +135,8 @@ def _spread(series: Series, style: str, weights: Array) -> Spread:
     return Spread.of(columns.read(series, reader, style), weights, unit)
 
 
-def _marked(cells: Cells, weights: Array) -> Spread:
-    """Numbers whose file has settled their decimal mark."""
-    try:
+def _marked(cells: Cells, weights: Array) -> Spread | None:
+    """Numbers whose file has settled their decimal mark, if all can be read."""
+    with suppress(columns.CellError):
         return Spread.of(columns.numbers(cells, None), weights, 1)
-    except columns.CellError:
-        return _spread(cells, cells.decimal or ".", weights)
+    return None

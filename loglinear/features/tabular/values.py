@@ -28,6 +28,7 @@ _CODE = re.compile(r"0\d+")
 _DRESSED = re.compile(
     r"([-+(]?) ?[$€£¥₹]? ?(-?)([\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?) ?([$€£%]?)([-)]?)"
 )
+_SIGNS = str.maketrans("−’", "-'")
 _DIGITS = {
     decimal: re.compile(
         rf"(?:[1-9]\d{{0,2}}(?:(?:[{group}' ]\d{{2,3}})*[{group}' ]\d{{3}})|\d*)"
@@ -40,6 +41,11 @@ _ISO_DURATION = re.compile(r"P(?=.*\d)(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(
     r"(?:^|,? |T)([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)? ?(?:Z|UTC|GMT)?$",
+    re.IGNORECASE,
+)
+_REMARK = re.compile(
+    r"(#+|//)(\s.*)?|(grand |sub-? ?)?(totals?|totale|totaal|sum|summe?|gesamt(summe)?|average|mean"
+    r"|[合总總][計计])( *\(.*\)| .*:)?:?|(source|notes?):.*",
     re.IGNORECASE,
 )
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -61,6 +67,11 @@ def is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or value is Key.ABSENT or type(value).__name__ in ("NAType", "NaTType")
+
+
+def is_remark(cell: object) -> bool:
+    """Whether a cell reads as the start of a comment or of a row of totals."""
+    return isinstance(cell, str) and _REMARK.fullmatch(cell.strip()) is not None
 
 
 def is_code(value: object) -> bool:
@@ -95,7 +106,7 @@ def number(value: object, decimal: str) -> float:
 def _written_number(text: str, decimal: str) -> float:
     if decimal == "." and _PLAIN.fullmatch(text):
         return float(text)
-    if found := _DRESSED.fullmatch(text.replace("−", "-").replace("’", "'")):
+    if found := _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_SIGNS)):
         before, sign, digits, unit, after = found.groups()
         if _DIGITS[decimal].fullmatch(digits) and (before == "(") == (after == ")"):
             with suppress(ValueError):

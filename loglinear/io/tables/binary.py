@@ -77,6 +77,8 @@ class Workbook:
         ]
         number = headers.header_row(texts, expected)
         self.line, self.header = head[number][0], Header(headers.column_names(texts[number]))
+        written = [[c if isinstance(c, str) else "" for c in row] for _, row in head[number + 1 :]]
+        self._marks = headers.decimal_marks(self.header, written, "\t", None)
         self._rows = chain(head[number + 1 :], rows)
 
     def _sheets(self, names: list[str]) -> list[str]:
@@ -91,7 +93,11 @@ class Workbook:
         places = positions(self, wanted)
         while some := list(islice(self._rows, CHUNK // _CELL // len(self.header.names) + 1)):
             columns = {
-                name: held([row[j] for _, row in some], wanted[name], self.source.decimal or ".")
+                name: held(
+                    [row[j] for _, row in some],
+                    wanted[name],
+                    self.source.decimal or self._marks[name],
+                )
                 for name, j in places.items()
             }
             yield Chunk(np.array([line for line, _ in some]), Frame(columns))

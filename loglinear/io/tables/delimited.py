@@ -12,11 +12,11 @@ import numpy as np
 
 from loglinear.columns import Header
 from loglinear.features.frames import Frame
+from loglinear.features.tabular.values import is_remark
 from loglinear.io.errors import DataError
 from loglinear.io.source import MAX_LINE, Source
 from loglinear.io.tables import headers
 from loglinear.io.tables.chunks import CHUNK, Chunk, Wanted, held, positions
-from loglinear.io.tables.screening import is_remark
 
 BULK = CHUNK // 2  # characters, from which it pays to import polars
 _SEPARATORS = "\t;,|"  # in order of preference: 1,5;2,5 has as many of each

@@ -1,6 +1,5 @@
 """Keep rows that are not examples from becoming classes: totals, comments, headers and blanks."""
 
-import re
 import warnings
 from collections import Counter
 from collections.abc import Collection
@@ -11,23 +10,14 @@ from loglinear.columns import folded
 from loglinear.escaping import quoted
 from loglinear.features.frames import Cells, Series
 from loglinear.features.tabular import columns, values
+from loglinear.features.tabular.values import is_remark
 from loglinear.io.labels import label_key, visible
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source
 from loglinear.io.tables.chunks import Chunk, refuse_nested
 
-_REMARK = re.compile(
-    r"(#+|//)(\s.*)?|(grand |sub-? ?)?(totals?|totale|totaal|sum|summe?|gesamt(summe)?|average|mean"
-    r"|[合总總][計计])( *\(.*\)| .*:)?:?|(source|notes?):.*",
-    re.IGNORECASE,
-)
 _FEW, _USUAL = 3, 5  # labels met once stand out if they are so few, and the rest are met so often
 _MOST_CHECKED = 50  # labels met once in a chunk; among more, one more is nothing odd
-
-
-def is_remark(cell: object) -> bool:
-    """Whether a cell reads as the start of a comment or of a row of totals."""
-    return isinstance(cell, str) and _REMARK.fullmatch(cell.strip()) is not None
 
 
 def spelt(series: Series) -> Cells:
