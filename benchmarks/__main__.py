@@ -10,7 +10,7 @@ import platform
 import warnings
 from importlib.metadata import version
 
-from benchmarks import classifiers, label_templates, lattices, sequences, sweep, toolbox
+from benchmarks import classifiers, label_templates, lattices, sequences, sweep, tables, toolbox
 from benchmarks.harness import show
 
 TABLES = {
@@ -21,6 +21,7 @@ TABLES = {
         *(classifiers.lasso, sequences.crf_lasso),
         label_templates.label_templates,
         lattices.lattices,
+        *(tables.accuracy, tables.frames, tables.files),
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
         *(sweep.untuned, sweep.untuned_lasso, sweep.solvers, sweep.calls, sweep.others),
     )

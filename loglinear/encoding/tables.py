@@ -124,7 +124,7 @@ def decided(
         assert table is not None
         if ids := [name for name in table.names("ignored") if name not in survey.given()]:
             warnings.warn(
-                f"the column(s) {listed(ids)} name the rows, count them or are empty, and are left out; "
+                f"the column(s) {listed(ids)} are ids, counters or empty, and are left out; "
                 "Tabular(numbers=...) or Tabular(categories=...) keeps one",
                 stacklevel=2,
             )

@@ -7,6 +7,7 @@ import datetime as dt
 import functools
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
