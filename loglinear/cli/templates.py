@@ -20,7 +20,7 @@ _TEXT_OPTIONS = ("ngrams", "weighting", "lowercase")
 def read_a_table(args: Namespace) -> bool:
     """Whether the flags leave a table's columns to `Tabular`."""
     asked = [template for text in args.features for template in expressions.parse(text)]
-    return not asked or any(t is None or isinstance(t, features.Tabular) for t in asked)
+    return not asked or None in asked
 
 
 def chosen(
@@ -28,6 +28,8 @@ def chosen(
 ) -> list[FeatureTemplate] | None:
     """What the flags ask for. The default is the `old` model's templates, or those for the data."""
     asked = [template for text in args.features for template in expressions.parse(text)]
+    if any(isinstance(template, features.Tabular) for template in asked):
+        raise ValueError("--features: write default for Tabular, and give its arguments as flags")
     if args.template:
         if schema.kind not in ("tokens", "columns"):
             raise ValueError(

@@ -135,6 +135,8 @@ def _from_pandas(column: "pandas.Series") -> Series:
     if column.dtype == object:
         return Cells.of(column.where(column.notna(), None).tolist())
     codes, values = column.factorize()
+    if str(column.dtype).startswith("period"):
+        values = values.to_timestamp()
     times = getattr(values.dtype, "kind", "O") in "mM"
     return Cells(codes, values if times else values.tolist(), declared=column.dtype == "category")
 

@@ -91,5 +91,6 @@ class Model:
 
         if len(spans := space.spans(encoded)) == 1:
             return [work(spans[0])]
-        with serial_blas if space.encoder.matrix is not None else contextlib.nullcontext():
+        dense = any(isinstance(features, np.ndarray) for features in encoded.features)
+        with serial_blas if dense else contextlib.nullcontext():
             return list(map_ahead(work, spans, threads))

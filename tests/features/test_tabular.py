@@ -120,6 +120,13 @@ def test_a_label_that_may_be_no_class_is_reported(table, odd):
         MaxEnt().fit(table[0], odd + list(table[1][len(odd) :]))
 
 
+def test_each_column_keeps_its_own_decimal_mark_and_periods_are_dates():
+    X = pd.DataFrame({"a": ["1,5", "2.900"], "b": ["1.5", "2.900"], "c": ["0,5", "1"]})
+    X["month"] = pd.period_range("1970-01", periods=2, freq="M")
+    found = phi(MaxEnt().fit(X, [0, 1]), X.iloc[1].drop("month").to_dict() | {"month": "1970-02"})
+    assert (found["a"], found["b"], found["month"]) == (2900, 2.9, 31)
+
+
 def test_a_type_of_categories_is_respected():
     X = pd.DataFrame({"deck": pd.Categorical(["1", "2", "3"]), "size": [1e200, 0, -1e200]})
     for form in (X, arrow(X)):

@@ -49,6 +49,11 @@ def test_quoted_cells_keep_line_breaks_separators_and_quotes(read, separator):
     assert read("a.csv", text) == [(first, "a"), ("four", "b")]
 
 
+def test_a_title_as_wide_as_the_table_is_told_by_a_name_below_it(read):
+    text = "Report, May, final\n" + FIELDS.replace("label", "kind")
+    assert read("a.csv", text, label="kind") == read("a.csv", FIELDS)
+
+
 def test_a_cell_of_several_megabytes(read, monkeypatch):
     monkeypatch.setattr("loglinear.io.source.BLOCK", 2**16)
     long = "word, word\n" * 500_000 + "end"

@@ -17,6 +17,7 @@ class Described(NamedTuple):
     mean: float | None = 0.0  # None if it is not known, and then no value may be missing
     scale: float = 1.0
     parts: tuple[str, ...] = ()
+    decimal: str = "."  # of numbers that come as text
 
     @property
     def is_quantity(self) -> bool:

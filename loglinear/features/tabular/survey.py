@@ -84,7 +84,7 @@ class Survey:
             ids = [name for name in ids if kinds.has_id_name(name)]  # the others are all there is
         found |= dict.fromkeys(ids, "ignored")
         described = [self._described(name, kind, decimal, order) for name, kind in found.items()]
-        return self.asked.changed(columns=described, decimal=decimal, date_order=order)
+        return self.asked.changed(columns=described, date_order=order)
 
     def given(self) -> dict[Hashable, str]:
         """The kinds that the user chose."""
@@ -120,8 +120,9 @@ class Survey:
     def _described(self, name: Hashable, kind: str, decimal: str, order: str | None) -> Described:
         tally = self.tallies[name]
         if kind == "numbers":
-            spread = tally.spreads[tally.style(*values.DECIMALS) or decimal]
-            return Described(name, kind, spread.mean, spread.deviation)
+            decimal = self.asked.decimal or tally.style(*values.DECIMALS) or decimal
+            spread = tally.spreads[decimal]
+            return Described(name, kind, spread.mean, spread.deviation, decimal=decimal)
         if kind == "dates":
             spread = tally.spreads[order or "dmy"]
             days = spread.mean / values.DAY, spread.deviation / values.DAY
@@ -145,7 +146,7 @@ class Survey:
             series = Cells.of(sample.tolist()) if sample.dtype == object else sample
             if column.is_quantity:
                 reader = values.number if column.kind == "numbers" else values.moment
-                style = table.decimal if column.kind == "numbers" else table.date_order
+                style = column.decimal if column.kind == "numbers" else table.date_order
                 cells = columns.as_cells(columns.read(series, reader, style or "dmy"))
             elif column.kind == "categories":
                 cells = columns.categories(series)

@@ -177,7 +177,7 @@ class Tabular(BulkTemplate, name="Tabular"):
         """Numbers, or days since 1970."""
         try:
             if column.kind == "numbers":
-                found = columns.numbers(series, self.decimal or ".")
+                found = columns.numbers(series, column.decimal)
                 if column.mean is None and np.isnan(found).any():
                     raise columns.CellError(int(np.isnan(found).argmax()), math.nan)
                 return found
@@ -236,6 +236,7 @@ def _checked(given: Sequence[Any]) -> Described:
     """A column's description, which may come from a file."""
     column = Described(*given)
     sound = math.isfinite(column.mean or 0) and 0 < column.scale < math.inf
+    sound = sound and column.decimal in values.DECIMALS
     if not sound or column.kind not in KINDS or not set(column.parts) <= set(PARTS):
         raise ValueError(f"this does not describe a column: {given!r:.200}")
     return column

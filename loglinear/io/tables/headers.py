@@ -32,8 +32,12 @@ def header_row(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
     known = [len(sure.intersection(map(folded, cells))) for cells in filled]
     full = [extent(r) >= usual and 2 * len(f) > usual for r, f in zip(rows, filled, strict=True)]
     for number, count in enumerate(known):
-        if full[number] and count > any(full[:number]):
+        # In label<TAB>text with no header, one such name may as well be a label or a text.
+        named = count > 1 or (count and usual > 2 and _are_names(rows[number], rows[number + 1 :]))
+        if full[number] and (named or (count and not any(full[:number]))):
             return number
+        if full[number] and count:
+            break
     for number, cells in enumerate(filled):
         if known[number] and (len(cells) > 1 or not any(full[number + 1 :]) or usual <= 2):
             return number
