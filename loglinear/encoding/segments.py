@@ -153,7 +153,7 @@ def off_the_lattice(structure: Lattice, portion: Portion) -> Array:
     limited = [
         _ruled_out(lattices, *pair) for pair in zip(arcs.tolist(), given.labels, strict=True)
     ]
-    off = np.isin(arcs, lattices.added()) | np.array(limited, bool)
+    off = lattices.added()[arcs] | np.array(limited, bool)
     return np.bincount(lattices.owners[arcs[off]], minlength=len(texts.numbers)) > 0
 
 
@@ -166,12 +166,13 @@ def checked(portion: Portion) -> Portion:
 
 def in_pieces(portion: Portion) -> Iterator[Portion]:
     """Portions of a bounded number of units, since each unit may start many arcs."""
-    ends = Texts(portion.inputs, portion.numbers).bounds[1:] // _UNITS_AT_ONCE
-    if ends[0] == ends[-1]:
+    bounds = Texts(portion.inputs, portion.numbers).bounds
+    if (count := int(-(-bounds[-1] // _UNITS_AT_ONCE))) <= 1:
         yield portion
-    else:
-        cuts = np.flatnonzero(np.diff(ends)) + 1
-        yield from map(portion.take, np.split(np.arange(len(ends)), cuts))
+    else:  # an even number of equal pieces, which threads share out well
+        pieces = bounds[:-1] * (count + count % 2) // (bounds[-1] + 1)
+        cuts = np.flatnonzero(np.diff(pieces)) + 1
+        yield from map(portion.take, np.split(np.arange(len(pieces)), cuts))
 
 
 def with_gaps_filled(portion: Portion) -> Portion:

@@ -104,8 +104,9 @@ def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTe
         )
     lexicons, shape = [source for source in sources if isinstance(source, Lexicon)], Shape()
     for lexicon in lexicons:
-        cut = Cut(lexicon) * shape.at(-1) * shape
-        templates += [lexicon * length, Shared(lexicon * length * shape), Shared(First(cut))]
+        cut = First(Cut(lexicon))
+        shared = lexicon * length * shape, cut, cut * shape.at(-1) * First(shape)
+        templates += [lexicon * length, *map(Shared, shared)]
     # Among a lexicon's few arcs, even the spellings that are never a segment are worth a weight.
     return [*templates, Shared(Lower()) if lexicons else length * shape]
 
@@ -118,7 +119,7 @@ def _of_characters() -> list[FeatureTemplate]:
         (lower.at(-1) * lower).at(-1, 0, 1),
         (shape.at(-1) * shape).at(-1, 0, 1),
     ]
-    ends = First(lower), Last(lower), First(shape), Last(shape)
+    ends = First(lower), Last(lower)
     return [lower.at(-1, 0, 1), *ends, *(Shared(First(template)) for template in cut)]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows
+from loglinear.engine.vectors import item
 from loglinear.structures.arcs import Spans, Texts, require_arcs
 from loglinear.structures.graph import Graph
 
@@ -21,16 +22,14 @@ class Lattices:
 
     def __init__(self, texts: Texts, proposed: Sequence[Spans], gold: Spans | None = None) -> None:
         require_arcs(sum(len(spans.starts) for spans in proposed))
-        self.texts, each = texts, [_keys(spans.starts, spans.stops) for spans in proposed]
-        self._proposed = each
-        keys = np.concatenate(each if gold is None else [*each, _keys(gold.starts, gold.stops)])
-        limits = _limits(proposed, each)
-        keys.sort()
-        self._keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
-        self.starts, self.stops = self._keys & 0xFFFFFFFF, self._keys >> 32
-        places = np.searchsorted(self._keys, np.fromiter(limits, np.int64)).tolist()
-        self.labels = dict(zip(places, limits.values(), strict=True))
-        self.arc_bounds = np.searchsorted(self.stops, texts.bounds, "right")
+        self.texts, self._proposed = texts, proposed
+        every = [*proposed, gold] if gold else proposed
+        starts, stops = (np.concatenate([spans[end] for spans in every]) for end in (0, 1))
+        self._ending = np.zeros(texts.bounds[-1] + 3, np.int64)  # where each stop's arcs start
+        count = _sort(starts, stops, self._ending, np.zeros_like(self._ending), np.empty_like(stops))
+        self.starts, self.stops = starts[:count], stops[:count]
+        self.labels = self._limits() if any(spans.labels for spans in proposed) else {}
+        self.arc_bounds = self._ending[texts.bounds + 1]
         self.bounds = 2 * texts.bounds + self.arc_bounds
         ends = np.empty((2, self.bounds[-1]), np.int32)
         reached = np.empty(texts.bounds[-1] + 1, bool)
@@ -44,13 +43,27 @@ class Lattices:
 
     def find(self, starts: Array, stops: Array) -> Array:
         """The number of the arc with each start and stop, or −1."""
-        wanted = _keys(starts, stops)
-        places = np.minimum(np.searchsorted(self._keys, wanted), len(self._keys) - 1)
-        return np.where(self._keys[places] == wanted, places, -1)
+        _find(starts, stops, self.starts, self._ending, arcs := np.empty(len(starts), np.int64))
+        return arcs
 
     def added(self) -> Array:
-        """The numbers of the gold arcs that nothing proposed."""
-        return np.flatnonzero(~np.isin(self._keys, np.concatenate(self._proposed)))
+        """For each arc, whether it is a gold one that nothing proposed."""
+        added = np.ones(len(self.starts), bool)
+        for spans in self._proposed:
+            added[self.find(spans.starts, spans.stops)] = False
+        return added
+
+    def _limits(self) -> dict[int, list[Hashable]]:
+        """An arc that is proposed twice may take the labels of either."""
+        limits: dict[int, list[Hashable]] = {}
+        free = set()
+        for spans in self._proposed:
+            for index, arc in enumerate(self.find(spans.starts, spans.stops).tolist()):
+                if index in spans.labels:
+                    limits.setdefault(arc, []).extend(spans.labels[index])
+                else:
+                    free.add(arc)
+        return {arc: labels for arc, labels in limits.items() if arc not in free}
 
     @cached_property
     def owners(self) -> Array:
@@ -80,21 +93,51 @@ class Lattices:
         return self.graph._replace(limits=self.placed(numbers, sites))
 
 
-def _keys(starts: Array, stops: Array) -> Array:
-    return stops << 32 | starts
+@kernel
+def _sort(starts: Array, stops: Array, ending: Array, leaving: Array, spare: Array) -> int:
+    """Sort the arcs in place, by counting: by start and then by stop. Drop repeats, and return how
+    many are left. Those that stop at p then run from `ending[p]`. Both counters start at 0."""
+    for arc in range(len(starts)):
+        leaving[np.uintp(starts[arc] + 2)] += 1
+        ending[np.uintp(stops[arc] + 2)] += 1
+    for p in range(1, len(ending)):
+        leaving[p] += leaving[p - 1]
+        ending[p] += ending[p - 1]
+    for arc in range(len(starts)):
+        p = np.uintp(starts[arc] + 1)
+        spare[np.uintp(leaving[p])] = stops[arc]
+        leaving[p] += 1
+    start = 0
+    for arc in range(len(starts)):
+        while item(leaving, start + 1) <= arc:
+            start += 1
+        p = np.uintp(spare[arc] + 1)
+        to = np.uintp(ending[p])
+        starts[to], stops[to] = start, spare[arc]
+        ending[p] += 1
+    count, start, stop = 0, -1, -1
+    for p in range(len(ending)):
+        ending[p] = 0
+    for arc in range(len(starts)):
+        new = (starts[arc] != start) | (stops[arc] != stop)
+        start, stop = starts[arc], stops[arc]
+        starts[np.uintp(count)], stops[np.uintp(count)] = start, stop
+        count += new
+        ending[np.uintp(stop + 1)] = count
+    for p in range(1, len(ending)):
+        ending[p] = max(ending[p], ending[p - 1])
+    return count
 
 
-def _limits(proposed: Sequence[Spans], keys: list[Array]) -> dict[int, list[Hashable]]:
-    """By key. An arc that is proposed twice may take the labels of either."""
-    limits: dict[int, list[Hashable]] = {}
-    if any(spans.labels for spans in proposed):
-        pairs = list(zip(proposed, (some.tolist() for some in keys), strict=True))
-        free = {k for spans, some in pairs for i, k in enumerate(some) if i not in spans.labels}
-        for spans, some in pairs:
-            for index, labels in spans.labels.items():
-                if some[index] not in free:
-                    limits.setdefault(some[index], []).extend(labels)
-    return limits
+@kernel
+def _find(starts: Array, stops: Array, known: Array, ending: Array, arcs: Array) -> None:
+    for i in range(len(arcs)):
+        lo, hi = item(ending, stops[i]), item(ending, stops[i] + 1)
+        arc = hi - (stops[i] - starts[i])  # where it is if every shorter arc ends there too
+        arc = max(arc, lo)
+        while arc < hi and item(known, arc) < starts[i]:
+            arc += 1
+        arcs[i] = arc if arc < hi and item(known, arc) == starts[i] else -1
 
 
 @kernel
