@@ -17,7 +17,7 @@ from loglinear.structures.lattice import Lattice
 from loglinear.structures.lattices import Lattices
 
 Labels = dict[Any, int]
-_UNITS_AT_ONCE = 1 << 13  # enough to share out the work of a template; the arcs stay in cache
+_UNITS_AT_ONCE = 1 << 15  # enough to share out the work of a template, with few arcs in memory
 
 
 class Given(NamedTuple):
@@ -166,11 +166,10 @@ def checked(portion: Portion) -> Portion:
 
 def in_pieces(portion: Portion) -> Iterator[Portion]:
     """Portions of a bounded number of units, since each unit may start many arcs."""
-    bounds = Texts(portion.inputs, portion.numbers).bounds
-    if (count := int(-(-bounds[-1] // _UNITS_AT_ONCE))) <= 1:
+    pieces = Texts(portion.inputs, portion.numbers).bounds[:-1] // _UNITS_AT_ONCE
+    if not pieces[-1]:
         yield portion
-    else:  # an even number of equal pieces, which threads share out well
-        pieces = bounds[:-1] * (count + count % 2) // (bounds[-1] + 1)
+    else:
         cuts = np.flatnonzero(np.diff(pieces)) + 1
         yield from map(portion.take, np.split(np.arange(len(pieces)), cuts))
 

@@ -5,7 +5,7 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.structures.arcs import Spans, Texts, ending_at_each_unit
 
-_SHORT = 3  # any stretch this long may be a word
+_SHORT = 2  # any stretch this long may be a word
 # So may a stretch of one script. Han characters and hiragana fill whole clauses with short words.
 _WITHIN_RUN, _WITHIN_DENSE_RUN, _DENSE = 12, 4, ("C", "H")
 

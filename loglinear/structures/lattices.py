@@ -26,7 +26,9 @@ class Lattices:
         every = [*proposed, gold] if gold else proposed
         starts, stops = (np.concatenate([spans[end] for spans in every]) for end in (0, 1))
         self._ending = np.zeros(texts.bounds[-1] + 3, np.int64)  # where each stop's arcs start
-        count = _sort(starts, stops, self._ending, np.zeros_like(self._ending), np.empty_like(stops))
+        count = _sort(
+            starts, stops, self._ending, np.zeros_like(self._ending), np.empty_like(stops)
+        )
         self.starts, self.stops = starts[:count], stops[:count]
         self.labels = self._limits() if any(spans.labels for spans in proposed) else {}
         self.arc_bounds = self._ending[texts.bounds + 1]
