@@ -172,7 +172,7 @@ class Lexicon(Marker, name="Lexicon"):
         return self._phrases.index.find(" ".join(spelling.split())) < len(self)
 
     def __repr__(self) -> str:
-        return f"Lexicon({len(self):,} phrases)"
+        return f"Lexicon({len(self):,} entries)"
 
     def __deepcopy__(self, _: object) -> Self:
         copy = object.__new__(type(self))  # the arrays never change, so copies share them

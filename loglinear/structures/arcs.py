@@ -3,9 +3,9 @@
 import hashlib
 import inspect
 import itertools
-import operator
 import sys
 import sysconfig
+from array import array
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -151,7 +151,7 @@ class ArcFunction(Registered, name="ArcFunction"):
         return _path(self.function)
 
     def arcs(self, texts: Texts) -> list[Spans]:
-        ends: list[int] = []
+        ends = array("q")  # which takes only whole numbers
         labels: dict[int, list[Hashable]] = {}
         counts = []
         for number, x in zip(texts.numbers, texts.inputs, strict=True):
@@ -175,7 +175,7 @@ class ArcFunction(Registered, name="ArcFunction"):
             )
         return [Spans(starts + texts.bounds[owners], stops + texts.bounds[owners], labels)]
 
-    def _collect(self, x: Sequence[Any], ends: list[int], labels: dict[int, list[Any]]) -> None:
+    def _collect(self, x: Sequence[Any], ends: "array[int]", labels: dict[int, list[Any]]) -> None:
         arcs = iter(self.function(x))
         while some := list(itertools.islice(arcs, _ARCS_AT_ONCE)):
             require_arcs(len(ends) // 2 + len(some))
@@ -187,7 +187,7 @@ class ArcFunction(Registered, name="ArcFunction"):
                         several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
                         labels[index] = list(given) if several else [given]
                 some = [arc[:2] for arc in some]
-            ends += map(operator.index, itertools.chain.from_iterable(some))
+            ends.extend(itertools.chain.from_iterable(some))
 
 
 def _path(function: Callable[..., Any]) -> str:

@@ -106,17 +106,17 @@ def _sort(starts: Array, stops: Array, ending: Array, leaving: Array, spare: Arr
         leaving[p] += leaving[p - 1]
         ending[p] += ending[p - 1]
     for arc in range(len(starts)):
-        p = np.uintp(starts[arc] + 1)
-        spare[np.uintp(leaving[p])] = stops[arc]
-        leaving[p] += 1
+        run = np.uintp(starts[arc] + 1)
+        spare[np.uintp(leaving[run])] = stops[arc]
+        leaving[run] += 1
     start = 0
     for arc in range(len(starts)):
         while item(leaving, start + 1) <= arc:
             start += 1
-        p = np.uintp(spare[arc] + 1)
-        to = np.uintp(ending[p])
+        run = np.uintp(spare[arc] + 1)
+        to = np.uintp(ending[run])
         starts[to], stops[to] = start, spare[arc]
-        ending[p] += 1
+        ending[run] += 1
     count, start, stop = 0, -1, -1
     for p in range(len(ending)):
         ending[p] = 0
