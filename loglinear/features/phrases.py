@@ -13,13 +13,14 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.modular import multiply_add
 from loglinear.engine.rows import ABSENT
-from loglinear.engine.vectors import item
+from loglinear.engine.vectors import item, prefetch
 from loglinear.features.index import Index
 from loglinear.features.names import BASE, Names
 
 _SPACE = ord(" ")
 _THAI = 0xB8  # its second byte. From Thai onwards, most scripts put no space between words
 _LETTER, _DIGIT = 1, 2
+_AHEAD, _STEPS_AHEAD = 4, 3  # sites between a prefetch and its use; most searches end by then
 
 
 class _Units(NamedTuple):
@@ -106,6 +107,18 @@ def _classify(data: Array, starts: Array, stops: Array, ends: Array) -> None:
             ends[i, 0], ends[i, 1] = _class_at(data, starts[i]), _class_at(data, last)
 
 
+@inline
+def _fetch_ahead(units: _Units, start: int, bloom: Array, spaces: bool) -> None:
+    """Start fetching the filter's bytes for the first steps from a later site."""
+    key = 0
+    for site in range(start, min(start + _STEPS_AHEAD, len(units.which))):
+        this = np.uintp(item(units.which, site))
+        key = multiply_add(key, units.powers[this], units.keys[this])
+        prefetch(bloom, _probe(key, len(bloom))[0])
+        if spaces:
+            key = multiply_add(key, BASE, _SPACE + 1)
+
+
 @kernel
 def _search(units: _Units, bloom: Array, spaces: bool, stack: Array, found: Array) -> int:
     """Count the likely matches, and write their start, stop and key while there is room."""
@@ -113,6 +126,7 @@ def _search(units: _Units, bloom: Array, spaces: bool, stack: Array, found: Arra
     for example in range(len(units.bounds) - 1):
         end = units.bounds[example + 1]
         for start in range(units.bounds[example], end):
+            _fetch_ahead(units, start + _AHEAD, bloom, spaces)
             site, key, waiting = start, 0, 0
             while True:
                 this = np.uintp(item(units.which, site))
