@@ -84,36 +84,35 @@ class GraphScores(Scores):
             self.nodes[self.graph.barred, : self.labels] = -np.inf
 
     def walk(self, labelling: Array, add: Array, totals: Array) -> None:
-        _walk(*self, self.graph.starts, self.graph.stops, labelling, add, totals)
+        sites = np.flatnonzero(labelling >= 0)  # few, and a test of each in turn is a toss-up
+        _walk(self[:4], self.graph[1:3], (sites, labelling), add, totals)
 
 
 @kernel
 def _walk(
-    nodes: Array,
-    edges: Array,
-    bounds: Array,
-    k: int,
-    starts: Array,
-    stops: Array,
-    labelling: Array,
+    scores: tuple[Array, Array, Array, int],
+    ends: tuple[Array, Array],
+    labelled: tuple[Array, Array],
     add: Array,
     totals: Array,
 ) -> None:
+    (nodes, edges, bounds, k), (starts, stops), (sites, labelling), n = scores, ends, labelled, 0
     for i in range(len(bounds) - 1):
         previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
-        for site in range(bounds[i], bounds[i + 1]):
-            label = labelling[np.uintp(site)]
-            if label < 0:
-                continue
-            total += np.float64(nodes[site, label]) + nodes[site, k]
+        while n < len(sites) and sites[n] < bounds[i + 1]:
+            site, n = np.uintp(sites[n]), n + 1
+            label = labelling[site]
             if len(add):
                 nodes[site, label] += amount
                 nodes[site, k] += amount
+            else:
+                total += np.float64(nodes[site, label]) + nodes[site, k]
             if starts[site] >= 0 and stops[site] >= 0:
-                if previous >= 0:
-                    edge = min(site, len(edges) - 1)
-                    total += edges[edge, previous * k + label]
+                edge = site if len(edges) > 1 else np.uintp(0)
+                if previous >= 0 and len(add):
                     edges[edge, previous * k + label] += amount
+                elif previous >= 0:
+                    total += edges[edge, previous * k + label]
                 previous = label
         if not len(add):
             totals[i] = total
