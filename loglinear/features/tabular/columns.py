@@ -1,5 +1,6 @@
 """Read a whole column as numbers, moments or categories, each different value once."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -35,8 +36,9 @@ def _of_list(given: list[object], reader: Reader, style: str) -> Array:
     kinds = set(map(type, given))
     if reader is values.number and (kinds <= {float, int} or (kinds == {str} and style == ".")):
         with suppress(ValueError, OverflowError):
+            # Python would read the code 1_2 as twelve.
             if kinds != {str} or "_" not in "".join(given):  # type: ignore[arg-type]
-                return np.array(given, float)  # it would read the code 1_2 as twelve
+                return np.array([math.nan if v == "" else v for v in given], float)
     return np.array([reader(value, style) for value in given], float)
 
 

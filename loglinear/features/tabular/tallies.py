@@ -96,9 +96,14 @@ class Tally:
         spreads = {}
         for first, second in (values.DECIMALS, values.DATE_ORDERS):
             spreads[first] = spreads[second] = _spread(series, first, weights)
-            if _may_differ(series.values, second):
+            settled = series.decimal == first and not spreads[first].unread
+            if not settled and _may_differ(series.values, second):
                 spreads[second] = _spread(series, second, weights)
-        if series.decimal and (spreads["."].cells or spreads[","].cells):
+        if (
+            series.decimal
+            and spreads["."] is not spreads[","]
+            and spreads["."].cells + spreads[","].cells
+        ):
             spreads["."] = spreads[","] = _marked(series, weights) or spreads[series.decimal]
         absent = np.array([value is Key.ABSENT for value in series.values] + [False])
         codes = spreads["."].cells > 0 and any(map(values.is_code, series.values))

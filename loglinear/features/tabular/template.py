@@ -17,7 +17,7 @@ from loglinear.features.frames import OTHERS, Cells, Frame, Key, Series
 from loglinear.features.index import Index, Vocabulary
 from loglinear.features.matrices import ColumnCountError
 from loglinear.features.names import Names
-from loglinear.features.outputs import gather
+from loglinear.features.outputs import gather, of_dicts
 from loglinear.features.sites import Sites
 from loglinear.features.tabular import columns, values
 from loglinear.features.tabular.assembly import as_matrix, as_rows, narrowed
@@ -275,9 +275,7 @@ def _marks(column: Described, cells: Cells, vocabulary: Vocabulary) -> Array:
     return np.append(ids, np.uint32(ABSENT)).take(cells.codes)
 
 
-def _of_others(
-    rows: list[Mapping[str, object]], sites: Sites, vocabulary: Vocabulary
-) -> SparseRows:
+def _of_others(rows: list[dict[str, object]], sites: Sites, vocabulary: Vocabulary) -> SparseRows:
     """Keys too rare to have a type or a scale: each value is a number if it reads as one."""
 
     def features(row: Mapping[str, object]) -> Iterator[tuple[str, object]]:
@@ -286,6 +284,11 @@ def _of_others(
             is_number = math.isfinite(number) and not values.is_code(value)
             yield str(key), number if is_number else values.category(value) or "missing"
 
-    found = gather(map(features, rows), lambda row, problem: sites.error("columns", row, problem))
-    names, indptr, amounts = found.packed()
+    def fail(row: int, problem: object) -> Exception:
+        return sites.error(Tabular.label, row, problem)
+
+    numeric = {type(value) for row in rows for value in row.values()} <= {int, float}
+    names, indptr, amounts = (numeric and of_dicts(rows)) or gather(
+        map(features, rows), fail
+    ).packed()
     return SparseRows(indptr, vocabulary.ids_of(names), amounts).known()

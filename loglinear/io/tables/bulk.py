@@ -52,8 +52,13 @@ def split(text: str, layout: Layout, wanted: Wanted) -> tuple[Array, Frame] | No
     lines = np.count_nonzero(codes == ord("\n"))
     if separators != len(table) * (layout.width - 1) or heights.sum() != lines:
         return None
-    columns = {name: table.to_series(place) for name, place in layout.places.items()}
-    series = {n: _held(c, wanted[n], layout.marks.get(n, ".")) for n, c in columns.items()}
+    numbers = _plain_numbers(table, layout, [name for name in wanted if wanted[name] == "numbers"])
+    series = {
+        name: numbers[name]
+        if name in numbers
+        else _cells(table.to_series(place), wanted[name], layout.marks.get(name, "."))
+        for name, place in layout.places.items()
+    }
     if all(map(_has_blanks, reversed(series.values()))):  # a row of bare separators is no row
         blank = pl.all().str.strip_chars().fill_null("") == ""
         if table.select(pl.all_horizontal(blank).any()).item():
@@ -77,9 +82,7 @@ def _occurrences(table: pl.DataFrame, character: str) -> Array:
     return table.select(pl.sum_horizontal(counts)).to_series().to_numpy().astype(np.int64)
 
 
-def _held(column: pl.Series, kind: str, decimal: str | None) -> Series:
-    if kind == "numbers" and decimal and (numbers := _plain_numbers(column, decimal)) is not None:
-        return numbers
+def _cells(column: pl.Series, kind: str, decimal: str | None) -> Cells:
     column = column.fill_null("")
     cells = (
         Cells(np.arange(len(column)), column.to_list()) if kind == "text" else from_polars(column)
@@ -88,16 +91,28 @@ def _held(column: pl.Series, kind: str, decimal: str | None) -> Series:
     return Cells(cells.codes, list(map(str.strip, cells.values)), decimal)
 
 
-def _plain_numbers(column: pl.Series, decimal: str) -> Array | None:
-    digits = column
-    if decimal == ",":
-        digits = column.set(~column.str.contains(_DECIMAL_COMMA).fill_null(True), None)
-        digits = digits.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    numbers = digits.cast(pl.Float64, strict=False)
-    if numbers.null_count() > column.null_count():
-        unread = column.filter(numbers.is_null()).drop_nulls()
-        if not unread.is_in(_BLANKS).all():
-            return None
-    found = numbers.to_numpy()
-    codes = (np.abs(found) >= 1) & column.str.starts_with("0").fill_null(False).to_numpy()
-    return None if codes.any() or np.isinf(found).any() else found
+def _plain_numbers(table: pl.DataFrame, layout: Layout, names: list[str]) -> dict[str, Series]:
+    """Those of the named columns that hold only plain numbers and blanks."""
+    names, steps = [name for name in names if layout.marks.get(name, ".")], []
+    for name in names:
+        digits = column = pl.nth(layout.places[name])
+        if layout.marks.get(name) == ",":
+            digits = pl.when(column.str.contains(_DECIMAL_COMMA)).then(column)
+            digits = digits.str.replace_all(".", "", literal=True).str.replace(
+                ",", ".", literal=True
+            )
+        steps += [
+            digits.cast(pl.Float64, strict=False),
+            column.str.starts_with("0").fill_null(False),
+        ]
+    parsed = table.select(step.alias(str(n)) for n, step in enumerate(steps)).get_columns()
+    found: dict[str, Series] = {}
+    for name, numbers, zeros in zip(names, parsed[::2], parsed[1::2], strict=True):
+        cells, values = table.to_series(layout.places[name]), numbers.to_numpy()
+        unread = numbers.null_count() > cells.null_count()
+        if unread and not cells.filter(numbers.is_null()).drop_nulls().is_in(_BLANKS).all():
+            continue
+        codes = np.abs(values[zeros.to_numpy()]) >= 1
+        if not codes.any() and not np.isinf(values).any():
+            found[name] = values
+    return found

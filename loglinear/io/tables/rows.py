@@ -92,11 +92,12 @@ def _strings(series: Series, prose: bool) -> Cells:
 def _others(series: Series) -> Cells:
     """Each row's rare keys, with numbers where their values read as such."""
     rows = series.tolist()
-    for row in rows:
-        for key, value in row.items():
-            with suppress(ValueError, TypeError):
-                row[key] = value if values.is_code(value) else float(value)
-    return Cells(np.arange(len(rows)), rows)
+    numbers = {}
+    for text in {value for row in rows for value in row.values()}:
+        if isinstance(text, str) and not values.is_code(text):
+            with suppress(ValueError):
+                numbers[text] = float(text)
+    return Cells.of([{key: numbers.get(v, v) for key, v in row.items()} for row in rows])
 
 
 def _cause(error: columns.CellError, name: str, kind: str) -> str:
