@@ -61,9 +61,9 @@ def test_training_uses_every_core_and_reaches_the_same_optimum(monkeypatch):
         return marginals(*args)
 
     monkeypatch.setattr(Chain, "marginals", watched)
-    alone = CRF(n_jobs=1).fit(*data)
+    alone = CRF(n_jobs=1, solver="lbfgs").fit(*data)
     assert len(threads) == 1
-    together = CRF().fit(*data)
+    together = CRF(solver="lbfgs").fit(*data)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     assert len(threads) >= min(2, cores)
     assert together.result_.objective == pytest.approx(alone.result_.objective, rel=1e-4)

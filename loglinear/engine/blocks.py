@@ -32,6 +32,11 @@ class Block(ABC):
     def expect(self, amounts: Array, counts: Array) -> None:
         """counts += Aᵀ · amounts."""
 
+    @property
+    def entries(self) -> int:
+        """How many feature values it holds."""
+        return self.values().size
+
     def values(self) -> Array:
         """The feature values; empty if all are 1."""
         return np.empty(0)
@@ -52,6 +57,10 @@ class SparseBlock(Block):
 
     def expect(self, amounts: Array, counts: Array) -> None:
         kernels.expect_rows(*self.rows, counts, amounts)
+
+    @property
+    def entries(self) -> int:
+        return len(self.rows.ids)
 
     def values(self) -> Array:
         return self.rows.values
@@ -92,6 +101,10 @@ class CellBlock(Block):
 
     def expect(self, amounts: Array, counts: Array) -> None:
         kernels.add_cells(self.ids, self.cells, self.amounts, amounts.reshape(-1), counts)
+
+    @property
+    def entries(self) -> int:
+        return len(self.ids)
 
     def values(self) -> Array:
         return self.amounts

@@ -1,121 +1,140 @@
 """The scorer and the expectation engine.
 
-Sparse rows are CSR: row r holds entries indptr[r] to indptr[r + 1]. Empty `values` means all ones.
-A table has a row of weights for each id, 4 wide or a multiple of 16, and is walked in strips.
+A table has a row of weights for each id. It is 1 or 4 wide or a multiple of 16, and is walked in
+strips. `out` and `amounts` have a row as wide for each sparse row, starting at `at`.
 """
 
 from typing import Any
 
-import numpy as np
-
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
-from loglinear.engine.vectors import load, prefetch, store, zeros4, zeros16, zeros32
+from loglinear.engine.rows import SparseRows
+from loglinear.engine.vectors import (
+    item,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    store,
+    zeros1,
+    zeros4,
+    zeros16,
+    zeros32,
+)
 
 _CACHED = 1 << 18  # weights in a table that stays in cache without help
 _AHEAD = 16  # entries between the prefetch of a row of weights and its use
 
 
 @inline
+def shrunk(weights: Any, threshold: float | None) -> Any:
+    """A vector moved towards 0 by the threshold, which L1 asks for. It also reads NaN as 0."""
+    if threshold is None:
+        return weights
+    return maximum(weights, threshold) + minimum(weights, -threshold)
+
+
+@inline
+def is_cold(table: Array) -> bool:
+    """Whether a table's rows are worth fetching ahead of their use."""
+    return table.size > _CACHED and table.shape[1] > 1
+
+
+@inline
+def gain_of(gains: Array, row: int) -> float:
+    """A row's gain, where one may stand for all."""
+    return item(gains, row) if len(gains) > 1 else item(gains, 0)
+
+
+@inline
+def _fetch_ahead(ids: Array, e: int, table: Array, k: int) -> None:
+    ahead = item(ids, min(e + _AHEAD, len(ids) - 1)) * table.shape[1] + k
+    prefetch(table, ahead)
+    if table.shape[1] > 16:
+        prefetch(table, ahead + 16)
+
+
+@inline
 def _gather(
-    ids: Array,
-    values: Array,
-    lo: int,
-    hi: int,
-    table: Array,
-    k: int,
-    zero: Any,
-    out: Array,
-    at: int,
-) -> None:
-    width, last = table.shape[1], len(ids) - 1
-    even, odd = load(out, at + k, zero), zero
-    for e in range(lo, hi):
-        ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
-        if table.size > _CACHED:
-            prefetch(table, ahead)
-            if width > 16:
-                prefetch(table, ahead + 16)
-        row = load(table, ids[np.uintp(e)] * width + k, zero)
+    rows: SparseRows, r: int, table: Array, k: int, zero: Any, threshold: float | None, cold: bool
+) -> Any:
+    even = odd = zero
+    for e in range(item(rows.indptr, r), item(rows.indptr, r + 1)):
+        if cold:
+            _fetch_ahead(rows.ids, e, table, k)
+        row = shrunk(load(table, item(rows.ids, e) * table.shape[1] + k, zero), threshold)
         # Two sums in turn, so that one need not wait for the other.
-        even, odd = odd, even + (row * values[np.uintp(e)] if len(values) else row)
-    store(out, at + k, even + odd)
+        even, odd = odd, even + (row * item(rows.values, e) if len(rows.values) else row)
+    return even + odd
 
 
 @inline
 def _scatter(
-    ids: Array, values: Array, lo: int, hi: int, table: Array, k: int, amounts: Any, cold: bool
+    rows: SparseRows, r: int, table: Array, k: int, amounts: Any, gains: Array | None, cold: bool
 ) -> None:
-    width, last = table.shape[1], len(ids) - 1
-    for e in range(lo, hi):
+    for e in range(item(rows.indptr, r), item(rows.indptr, r + 1)):
         if cold:
-            ahead = ids[np.uintp(min(e + _AHEAD, last))] * width + k
-            prefetch(table, ahead)
-            if width > 16:
-                prefetch(table, ahead + 16)
-        at = ids[np.uintp(e)] * width + k
-        change = amounts * values[np.uintp(e)] if len(values) else amounts
-        store(table, at, load(table, at, amounts) + change)
+            _fetch_ahead(rows.ids, e, table, k)
+        at = item(rows.ids, e) * table.shape[1] + k
+        factor = item(rows.values, e) if len(rows.values) else table.dtype.type(1)
+        if gains is not None:
+            factor *= gain_of(gains, item(rows.ids, e))
+        store(table, at, load(table, at, amounts) + amounts * factor)
 
 
 @inline
-def prefetch_row(indptr: Array, ids: Array, values: Array, r: int) -> None:
-    """Start fetching a row's entries, for a caller that takes rows out of order."""
-    for e in range(indptr[r], indptr[r + 1], 16):
-        prefetch(ids, e)
-        prefetch(values, e)
+def _add_to(out: Array, at: int, vector: Any) -> None:
+    store(out, at, load(out, at, vector) + vector)
 
 
 @inline
 def score_row(
-    ids: Array, values: Array, lo: int, hi: int, table: Array, out: Array, at: int
+    rows: SparseRows, r: int, table: Array, out: Array, at: int, threshold: float | None, cold: bool
 ) -> None:
-    """out[at + k] += Σₑ values[e] · table[ids[e], k], for e from lo to hi."""
+    """out[at + k] += Σₑ values[e] · shrunk(table[ids[e], k]), over the entries e of row r."""
     width = table.shape[1]
     for k in range(0, width - 31, 32):
-        _gather(ids, values, lo, hi, table, k, zeros32(out), out, at)
+        _add_to(out, at + k, _gather(rows, r, table, k, zeros32(out), threshold, cold))
     if width & 16:
-        _gather(ids, values, lo, hi, table, width - 16, zeros16(out), out, at)
+        k = width - 16
+        _add_to(out, at + k, _gather(rows, r, table, k, zeros16(out), threshold, cold))
     if width == 4:
-        _gather(ids, values, lo, hi, table, width - 4, zeros4(out), out, at)
+        _add_to(out, at, _gather(rows, r, table, 0, zeros4(out), threshold, cold))
+    if width == 1:
+        _add_to(out, at, _gather(rows, r, table, 0, zeros1(out), threshold, False))
 
 
 @inline
 def expect_row(
-    ids: Array, values: Array, lo: int, hi: int, table: Array, amounts: Array, at: int, cold: bool
+    rows: SparseRows, r: int, table: Array, amounts: Array, at: int, gains: Array | None, cold: bool
 ) -> None:
-    """table[ids[e], k] += values[e] · amounts[at + k], for e from lo to hi. Prefetch if `cold`."""
+    """table[j, k] += gains[j] · value · amounts[at + k], for each entry (j, value) of row r."""
     width = table.shape[1]
     for k in range(0, width - 31, 32):
-        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros32(table)), cold)
+        _scatter(rows, r, table, k, load(amounts, at + k, zeros32(table)), gains, cold)
     if width & 16:
         k = width - 16
-        _scatter(ids, values, lo, hi, table, k, load(amounts, at + k, zeros16(table)), cold)
+        _scatter(rows, r, table, k, load(amounts, at + k, zeros16(table)), gains, cold)
     if width == 4:
-        _scatter(ids, values, lo, hi, table, width - 4, load(amounts, at, zeros4(table)), cold)
+        _scatter(rows, r, table, 0, load(amounts, at, zeros4(table)), gains, cold)
+    if width == 1:
+        _scatter(rows, r, table, 0, load(amounts, at, zeros1(table)), gains, False)
 
 
 @kernel
 def score_rows(indptr: Array, ids: Array, values: Array, table: Array, scores: Array) -> None:
     """scores += A · table."""
+    rows = SparseRows(indptr, ids, values)
     for r in range(len(indptr) - 1):
-        score_row(ids, values, indptr[r], indptr[r + 1], table, scores, r * table.shape[1])
+        score_row(rows, r, table, scores, r * table.shape[1], None, is_cold(table))
 
 
 @kernel
 def expect_rows(indptr: Array, ids: Array, values: Array, table: Array, amounts: Array) -> None:
     """table += Aᵀ · amounts."""
+    rows = SparseRows(indptr, ids, values)
     for r in range(len(indptr) - 1):
-        expect_row(
-            ids,
-            values,
-            indptr[r],
-            indptr[r + 1],
-            table,
-            amounts,
-            r * table.shape[1],
-            table.size > _CACHED,
-        )
+        expect_row(rows, r, table, amounts, r * table.shape[1], None, is_cold(table))
 
 
 @kernel

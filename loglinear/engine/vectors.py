@@ -4,6 +4,7 @@ LLVM splits a wide vector to suit any processor. Vectors take + − * / with eac
 scalars. Arrays must be contiguous, and `at` counts elements from their start whatever their shape.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -66,7 +67,7 @@ def _zeros(lanes: int) -> Any:
 
 
 # zerosN(array): N zeros of the array's dtype. They also tell `load` what to load.
-zeros4, zeros16, zeros32 = _zeros(4), _zeros(LANES), _zeros(32)
+zeros1, zeros4, zeros16, zeros32 = _zeros(1), _zeros(4), _zeros(LANES), _zeros(32)
 
 
 @intrinsic
@@ -207,8 +208,7 @@ def exp(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         floats, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
 
-        def full(value: float, kind: Any = floats) -> Any:
-            return ir.Constant(kind, [value] * vector.lanes)
+        full = functools.partial(_full, floats)
 
         def add_product(a: Any, b: Any, c: Any) -> Any:
             return _add(builder, a, _multiply(builder, b, c))
@@ -220,11 +220,43 @@ def exp(_: Any, vector: Any) -> Any:
         n = builder.fsub(rounded, magic)
         r = add_product(x, n, full(-0.693359375))
         r = add_product(r, n, full(2.1219444005469058e-4))
-        series = full(1 / math.factorial(degree))
-        for order in reversed(range(degree)):
-            series = add_product(full(1 / math.factorial(order)), series, r)
-        power = builder.shl(builder.bitcast(rounded, integers), full(mantissa, integers))
+        series = _polynomial(builder, [1 / math.factorial(k) for k in range(degree + 1)], r)
+        power = builder.shl(builder.bitcast(rounded, integers), _full(integers, mantissa))
         result = builder.fmul(series, builder.bitcast(power, floats))
         return builder.select(builder.fcmp_ordered("<", args[0], full(-limit)), full(0.0), result)
 
     return vector(vector), generate
+
+
+@intrinsic
+def log(_: Any, vector: Any) -> Any:
+    """ln x in each lane, to rounding error, for positive normal x."""
+    bits = vector.dtype.bitwidth
+    mantissa, root_of_half, terms = (
+        (23, 0x3F3504F3, 5) if bits == 32 else (52, 0x3FE6A09E667F3BCD, 11)
+    )
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        floats, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
+        # x = 2ⁿ · m with √½ ≤ m < √2, and ln m = 2 · atanh(s) with s = (m − 1) / (m + 1).
+        raw, shift = builder.bitcast(args[0], integers), _full(integers, mantissa)
+        n = builder.ashr(builder.sub(raw, _full(integers, root_of_half)), shift)
+        m = builder.bitcast(builder.sub(raw, builder.shl(n, shift)), floats)
+        s = builder.fdiv(builder.fsub(m, _full(floats, 1.0)), builder.fadd(m, _full(floats, 1.0)))
+        series = _polynomial(builder, [2 / (2 * k + 1) for k in range(terms)], builder.fmul(s, s))
+        whole = _multiply(builder, builder.sitofp(n, floats), _full(floats, math.log(2)))
+        return _add(builder, whole, _multiply(builder, series, s))
+
+    return vector(vector), generate
+
+
+def _full(kind: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(kind, [value] * kind.count)
+
+
+def _polynomial(builder: ir.IRBuilder, coefficients: list[float], x: ir.Value) -> ir.Value:
+    """Horner's rule. The constant term comes first."""
+    series = _full(x.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        series = _add(builder, _full(x.type, coefficient), _multiply(builder, series, x))
+    return series

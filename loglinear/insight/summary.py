@@ -18,10 +18,10 @@ from loglinear.inference.model import Model
 from loglinear.inference.weights import Key, keys_at
 from loglinear.insight.display import key_cells, shown
 from loglinear.metrics import table
-from loglinear.training.gap import Iterate
-from loglinear.training.newton import newton
+from loglinear.training.elastic_net import ElasticNet
+from loglinear.training.iterate import Task
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
+from loglinear.training.solvers.newton import newton
 from loglinear.training.strengths import free_weights, strengths
 from loglinear.training.units import scales
 
@@ -134,7 +134,7 @@ def _check(model: Model, reference: Any) -> None:
         )
 
 
-def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
+def _prior(space: Space, objective: Objective, l2: Any) -> ElasticNet:
     if l2 is None:
         raise ValueError(
             "the fit's l2 was a function, which is not saved: set the model's l2 to it"
@@ -143,13 +143,13 @@ def _prior(space: Space, objective: Objective, l2: Any) -> Prior:
         l2 = strengths(l2, objective, space)
     elif (factors := scales(space)) is not None:
         l2 = l2 * factors**2
-    return Prior(l2, 0.0, free_weights(space), objective.size)
+    return ElasticNet(l2, 0.0, free_weights(space), objective.size)
 
 
-def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
+def _polished(objective: Objective, prior: ElasticNet, w: Array) -> Array:
     """The optimum to full precision. Each step takes weights that have none closer to infinity."""
     value = prior.apply(w, *objective.evaluate(w))[0]
-    for iterate in islice(_newton_steps(objective, prior, w), _NEWTON_STEPS):
+    for iterate in islice(newton(Task(objective, prior, w)), _NEWTON_STEPS):
         if value - iterate.objective > 1e-3 * value + 0.01:
             raise ValueError(
                 "the weights are not the optimum on this data, so they have no standard errors: "
@@ -158,16 +158,6 @@ def _polished(objective: Objective, prior: Prior, w: Array) -> Array:
             )
         w = iterate.weights()
     return w
-
-
-def _newton_steps(objective: Objective, prior: Prior, w: Array) -> Iterator[Iterate]:
-    """The solver gives up on weights that diverge, which may be before their curvature is gone."""
-    while True:
-        for iterate in newton(objective, prior, w):
-            yield iterate
-        if not iterate.diverging:
-            return
-        w = iterate.weights()
 
 
 def _estimate(weight: float, variance: float) -> Estimate:

@@ -97,7 +97,7 @@ class LogLinear(Settings, Persistent, Diagnostics):
 
         model = fitting.fit(settings, source, old, held, wrap, self._select)
         self._fitted = tally.recorded(model)
-        if not model.result.converged and not model.result.stop.startswith("stopped"):
+        if not model.result.converged and not model.result.by_request:
             warnings.warn(
                 f"the fit did not converge: {model.result.stop}",
                 with_sklearn_base(ConvergenceWarning),

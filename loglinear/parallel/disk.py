@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, round_up
 from loglinear.parallel.memory import ThreadShards
@@ -78,18 +79,23 @@ class _Store:
         return pickle.loads(skeleton, buffers=arrays)
 
 
-class FiledRows:
-    """A matrix in a temporary file, of which only the rows being read or written are in memory."""
+class FiledVector:
+    """Zeros in a temporary file, of which only the spans being read or written are in memory."""
 
-    def __init__(self, shape: tuple[int, int], dtype: Any) -> None:
+    def __init__(self, size: int, dtype: DTypeLike) -> None:
         self.store = _Store(0)
-        self.filed = self.store.put(np.zeros(shape, dtype))
+        self.filed = self.store.put(np.zeros(size, dtype))
 
-    def __getitem__(self, rows: Array | slice) -> Array:
-        return self.store.get(self.filed, at_once=False)[rows]
+    def read(self, spans: Iterable[slice]) -> Array:
+        """A copy of some spans, end to end."""
+        whole = self.store.get(self.filed, at_once=False)
+        return np.concatenate([whole[span] for span in spans])
 
-    def __setitem__(self, rows: Array | slice, values: Array) -> None:
-        self.store.get(self.filed, at_once=False)[rows] = values
+    def write(self, spans: Iterable[slice], values: Array) -> None:
+        """The inverse of `read`."""
+        whole, done = self.store.get(self.filed, at_once=False), 0
+        for span in spans:
+            whole[span] = values[done : (done := done + span.stop - span.start)]
 
 
 class SpillingShards:

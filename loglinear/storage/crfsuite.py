@@ -114,7 +114,7 @@ def _model(contents: Contents) -> Model:
     }
     need(all(np.diff(some).all() for some in pairs.values()), "it repeats a weight")
     weights = np.concatenate([states["weight"], transitions["weight"]])
-    result = Result(math.nan, math.nan, 0, False, "read from a CRFsuite file")
+    result = Result(gap=math.nan, ending="imported")
     return Model(Space(encoder, pairs, {}, 0.0), weights, result)
 
 

@@ -3,6 +3,7 @@
 A step edits the header and the arrays in place, and keeps the model's predictions.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -102,6 +103,27 @@ def _keep_meanings(header: Header, arrays: Arrays) -> None:
             header["templates"][place] = {**wrapper, "params": {"template": {"registered": root}}}
 
 
+def _state_the_ending(header: Header, arrays: Arrays) -> None:
+    """Format 1 says how a fit ended in a sentence alone."""
+    result = from_json(header["result"])
+    stop = result.pop("stop")
+    endings = {
+        "reached tol": "tol",
+        "reached max_iter": "max_iter",
+        "rounding": "rounding",
+        "the data": "separable",
+        "part of": "partly separable",
+        "stopped by": "callback",
+        "stopped early": "validation",
+        "read from": "imported",
+    }
+    result["ending"] = next((endings[key] for key in endings if stop.startswith(key)), "unfinished")
+    result["proven"], result["convex"] = "is a bound" in stop, "not convex" not in stop
+    if kept := re.match(r"stopped early: iteration (\d+)", stop):
+        result["kept"] = int(kept[1])
+    header["result"] = to_json(result)
+
+
 # From each version to the next, in order.
 _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
     1: [
@@ -109,6 +131,7 @@ _STEPS: dict[int, list[Callable[[Header, Arrays], None]]] = {
         _name_rules,
         _add_fields,
         _name_choice,
+        _state_the_ending,
         _describe_columns,
         _keep_meanings,
     ],

@@ -56,7 +56,8 @@ class Structure(Registered, ABC):
     registry = Registry("structure")
     linked = False  # whether consecutive labels have weights
     partial = False  # whether None or a set in a labelling means "any of these labels"
-    enumerated = False  # whether each output is a single cell of the nodes; some solvers need that
+    enumerated = False  # whether each output is a single cell of the nodes, as in a classifier
+    labels_every_site = False  # if so, adding a number to all of a site's scores changes nothing
 
     @abstractmethod
     def sites(self, x: Any) -> Sequence[Any]:
@@ -129,6 +130,10 @@ class Structure(Registered, ABC):
                 out[:] = (high - low) / (2 * step)
 
         return by_central_difference
+
+    def decisions(self, bounds: Array) -> Array:
+        """How many choices each example makes. Priors and rounding errors scale with that."""
+        return np.diff(bounds)
 
     def widths(self, labels: int) -> tuple[int, int]:
         """The padded widths of nodes and edges."""

@@ -1,24 +1,22 @@
 """The linear chain: y gives every token a label, and neighbouring labels interact."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from loglinear.engine.arrays import Array, aligned_zeros
+from loglinear.engine.arrays import Array
 from loglinear.structures import forward_backward, viterbi
 from loglinear.structures.base import Scores, Structure
-
-# Scaling flushes terms below the smallest float, and edges whose scores span R can later favour
-# such a term by at most e^2R. These spans keep what is lost below rounding error.
-_SAFE_SPAN = {4: 32.0, 8: 300.0}
+from loglinear.structures.forward_backward import Workspace
 
 
 class Chain(Structure, name="Chain"):
     """The structure of a linear-chain CRF."""
 
-    linked = partial = True
+    linked = partial = labels_every_site = True
 
     def sites(self, x: Any) -> Sequence[Any]:
         if type(x) is list:
@@ -39,29 +37,25 @@ class Chain(Structure, name="Chain"):
         return itertools.product(range(labels), repeat=sites)
 
     def marginals(self, scores: Scores, weights: Array) -> Array:
-        nodes, edges, bounds, _ = scores
-        span, longest = forward_backward.extent(edges, bounds)
-        safe = span < _SAFE_SPAN[nodes.itemsize]
-        if not safe and nodes.dtype == np.float32:
-            wide = scores.astype(np.float64)
-            log_z = self.marginals(wide, weights)
-            nodes[:], edges[:] = wide[:2]
+        nodes, edges, bounds, labels = scores
+        longest, log_z = int((bounds[1:] - bounds[:-1]).max(initial=0)), np.zeros(len(weights))
+        work = Workspace.of(longest, labels, nodes.shape[1], nodes.dtype)
+        if forward_backward.scaled(scores, weights, log_z, work):
             return log_z
-        log_z, width = np.zeros(len(weights)), nodes.shape[1]
-        abreast = forward_backward.ABREAST if safe else 1
-        messages = aligned_zeros((2, (longest + 1) * abreast, width), nodes.dtype)
-        matrices = aligned_zeros((3, width, width), nodes.dtype)
-        if safe:
-            groups = _groups(bounds, abreast if len(edges) == 1 else 1)
-            scales, totals = (
-                np.empty(longest * abreast, nodes.dtype),
-                np.zeros((scores.labels,) * 2),
-            )
-            scratch = *messages, scales, *matrices, totals
-            forward_backward.scaled(*scores, weights, log_z, groups, *scratch)
-        else:
-            forward_backward.in_log_space(*scores, weights, log_z, *messages, matrices[0])
+        if nodes.dtype == np.float64:
+            forward_backward.in_log_space(scores, weights, log_z, work)
+            return log_z
+        log_z = self.marginals(wide := scores.astype(np.float64), weights)
+        nodes[:], edges[:] = wide[:2]
         return log_z
+
+    @property
+    def proposer(self) -> Callable[..., tuple[float, float]]:
+        return forward_backward.propose
+
+    def workspace(self, shape: Scores, longest: int, dtype: DTypeLike) -> tuple[Workspace, Array]:
+        work = Workspace.of(longest, shape.labels, shape.nodes.shape[1], dtype)
+        return work, np.zeros(len(shape.bounds))
 
     def best(self, scores: Scores) -> Array:
         labelling = np.empty(len(scores.nodes), np.int64)
@@ -84,11 +78,3 @@ class Chain(Structure, name="Chain"):
             *scores, labellings, totals, lists, pointers, np.empty(scores.labels, np.int64)
         )
         return labellings, totals
-
-
-def _groups(bounds: Array, size: int) -> Array:
-    """Sequences of like length, `size` to a row, longest first. −1 fills the rows."""
-    order = (bounds[:-1] - bounds[1:]).argsort()
-    groups = np.full((-(-len(order) // size), forward_backward.ABREAST), -1)
-    groups[:, :size].flat[: len(order)] = order
-    return groups

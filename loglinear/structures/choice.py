@@ -11,6 +11,8 @@ from loglinear.structures.enumeration import Enumeration
 class Choice(Enumeration, name="Choice"):
     """The structure of a choice among candidates: Z is a sum over the sites of an example."""
 
+    labels_every_site = False
+
     def widths(self, labels: int) -> tuple[int, int]:
         return labels, 0
 

@@ -4,17 +4,21 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from loglinear.engine.arrays import Array, round_up
+from loglinear.engine.arrays import Array, aligned_zeros, round_up
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import LANES, exp, largest, load, maximum, store, total, zeros_as
+from loglinear.structures import softmax_step
 from loglinear.structures.base import Scores, Structure
+from loglinear.structures.binary import Binary
 
 
 class Enumeration(Structure, name="Enumeration"):
     """The structure of a classifier: Z is a plain sum over the possible answers."""
 
-    enumerated = True
+    enumerated = labels_every_site = True
+    independent = False
 
     def sites(self, x: Any) -> Sequence[Any]:
         return (x,)
@@ -37,6 +41,21 @@ class Enumeration(Structure, name="Enumeration"):
 
     def widths(self, labels: int) -> tuple[int, int]:
         return (4 if labels <= 4 else round_up(labels)), 0
+
+    def decisions(self, bounds: Array) -> Array:
+        return np.ones(len(bounds) - 1)
+
+    def contrast(self, labels: int) -> Structure | None:
+        return Binary() if labels == 2 else None
+
+    @property
+    def proposer(self) -> Callable[..., tuple[float, float]]:
+        return softmax_step.propose
+
+    def workspace(self, shape: Scores, longest: int, dtype: DTypeLike) -> tuple[Array]:
+        work = aligned_zeros((softmax_step.ROWS, longest * shape.nodes.shape[1]), dtype)
+        work[0].reshape(longest, -1)[:, shape.labels :] = -np.inf
+        return (work,)
 
     def marginals(self, scores: Scores, weights: Array) -> Array:
         nodes, _, bounds, labels = scores

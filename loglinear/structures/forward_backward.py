@@ -1,11 +1,12 @@
-"""Forward-backward. Both kernels overwrite scores with weighted marginals, as `Structure` asks."""
+"""Forward-backward. It overwrites scores with weighted marginals, as `Structure` asks."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import (
     LANES,
@@ -19,220 +20,278 @@ from loglinear.engine.vectors import (
     zeros16,
     zeros32,
 )
+from loglinear.structures.base import Scores
+from loglinear.structures.protocols import Visit
 
-ABREAST = 4  # sequences that step together: they share loads, and hide each other's latency
-_RUN = 64  # tokens whose transitions are summed in one go
+_RUN = 64  # tokens whose transitions are summed as one matrix product
+_UNCARRIED = 256  # tokens whose transitions float32 can sum before a probability near 1 rounds to 1
 
 
-@kernel
-def extent(edges: Array, bounds: Array) -> tuple[float, int]:
-    """The span of the edges' scores, and the length of the longest sequence."""
+class Workspace(NamedTuple):
+    """Messages have a row for each token and one to spare; matrices a row for each label."""
+
+    alpha: Array
+    beta: Array
+    future: Array
+    scales: Array
+    forward: Array  # M = exp(edges)
+    backward: Array  # its transpose
+    counts: Array
+    totals: Array  # the counts, in float64
+    padding: Array  # −inf for the lanes of the last vector that are no label
+
+    @classmethod
+    def of(cls, longest: int, labels: int, width: int, dtype: DTypeLike) -> "Workspace":
+        """Room for a sequence of `longest` tokens."""
+        alpha, beta, future = aligned_zeros((3, longest + 1, width), dtype)
+        forward, backward, counts = aligned_zeros((3, width, width), dtype)
+        padding = np.zeros(LANES, dtype)
+        padding[labels - width + LANES :] = -np.inf
+        scales, totals = np.zeros(longest + 1, dtype), np.zeros((width, width))
+        return cls(alpha, beta, future, scales, forward, backward, counts, totals, padding)
+
+
+@inline
+def _can_scale(edges: Array, size: int) -> bool:
+    """Scaling flushes terms below the smallest float, and edges whose scores span R can later
+    favour such a term by at most e^2R. These spans keep what is lost below rounding error."""
     high = low = zeros16(edges)
-    for at in range(0, edges.size, LANES):
+    for at in range(0, size, LANES):
         row = load(edges, at, high)
         high, low = maximum(high, row), maximum(low, 0 - row)
-    longest = 0
-    for i in range(len(bounds) - 1):
-        longest = max(longest, bounds[i + 1] - bounds[i])
-    return largest(high) + largest(low), longest
+    return largest(high) + largest(low) < (32 if edges.itemsize == 4 else 300)
 
 
 @inline
-def _strip(
-    left: Array, start: int, across: int, along: int, right: Array, terms: int, k: int, zero: Any
-) -> Any:
-    """Four rows r of Σⱼ left[start + r·across + j·along] · right[j], in the columns from k."""
-    a = b = c = d = zero
-    for j in range(terms):
-        row, at = load(right, j * right.shape[1] + k, zero), start + j * along
-        a += row * item(left, at)
-        b += row * item(left, at + across)
-        c += row * item(left, at + 2 * across)
-        d += row * item(left, at + 3 * across)
-    return a, b, c, d
-
-
-@inline
-def _put(out: Array, at: int, rows: Any, add: bool) -> None:
-    for r in range(4):
-        to = at + r * out.shape[1]
-        store(out, to, rows[r] + load(out, to, rows[r]) if add else rows[r])
-
-
-@inline
-def _product(
-    left: Array,
-    start: int,
-    across: int,
-    along: int,
-    right: Array,
-    terms: int,
-    out: Array,
-    row: int,
-    add: bool,
-) -> None:
-    """Four rows of `out` take, or `add`, a matrix product. See `_strip`."""
-    width = out.shape[1]
-    for k in range(0, width - 31, 32):
-        wide = _strip(left, start, across, along, right, terms, k, zeros32(out))
-        _put(out, row * width + k, wide, add)
-    if width & 16:
-        narrow = _strip(left, start, across, along, right, terms, width - 16, zeros16(out))
-        _put(out, (row + 1) * width - 16, narrow, add)
-
-
-@inline
-def _exponentiate(edges: Array, e: int, labels: int, forward: Array, backward: Array) -> None:
-    """forward ← exp(edges[e]) as a matrix, and backward ← its transpose."""
-    zero, width = zeros16(edges), forward.shape[1]
+def _exponentiate(edges: Array, at: int, labels: int, matrix: Array) -> None:
+    """matrix ← exp of the edges from `at`."""
+    zero, width = zeros16(edges), matrix.shape[1]
     for i in range(labels):
         for k in range(0, width, LANES):
-            store(
-                forward, i * width + k, exp(load(edges, e * edges.shape[1] + i * labels + k, zero))
-            )
-        for k in range(labels):
-            backward[k, i] = forward[i, k]
+            store(matrix, i * width + k, exp(load(edges, at + i * labels + k, zero)))
 
 
 @inline
-def _carry(counts: Array, totals: Array) -> None:
-    """Move counts into float64. In a large float32 sum, a probability near 1 rounds to 1."""
-    for i in range(len(totals)):
-        for k in range(len(totals)):
-            totals[i, k], counts[i, k] = totals[i, k] + counts[i, k], 0
+def _transpose(matrix: Array, labels: int, out: Array) -> None:
+    for k in range(np.uintp(labels)):
+        for i in range(np.uintp(labels)):
+            out[k, i] = matrix[i, k]
 
 
 @inline
-def _flush(counts: Array, totals: Array, factors: Array, edges: Array, e: int) -> None:
-    """edges[e] ← all that was counted ⊙ factors; counting starts again."""
-    _carry(counts, totals)
-    labels = len(totals)
-    for i in range(labels):
-        for k in range(labels):
-            edges[e, i * labels + k], totals[i, k] = totals[i, k] * factors[i, k], 0
-
-
-@inline
-def _emit(nodes: Array, site: int, padding: Any, out: Array, row: int) -> float:
-    """out[row] ← exp(nodes[site] − its maximum), which is returned."""
-    zero, width = zeros16(nodes), nodes.shape[1]
-    at, tail = site * width, width - LANES
-    top = last = load(nodes, at + tail, zero) + padding
-    for k in range(0, tail, LANES):
-        top = maximum(top, load(nodes, at + k, zero))
+def _emit(nodes: Array, at: int, width: int, padding: Any) -> float:
+    """The site's scores ← exp(them − their maximum), which is returned."""
+    zero, tail = zeros16(nodes), at + width - LANES
+    top = last = load(nodes, tail, zero) + padding
+    for k in range(at, tail, LANES):
+        top = maximum(top, load(nodes, k, zero))
     shift = largest(top)
-    for k in range(0, tail, LANES):
-        store(out, row * width + k, exp(load(nodes, at + k, zero) - shift))
-    store(out, row * width + tail, exp(last - shift))
+    for k in range(at, tail, LANES):
+        store(nodes, k, exp(load(nodes, k, zero) - shift))
+    store(nodes, tail, exp(last - shift))
     return shift
 
 
-@kernel
-def scaled(
-    nodes: Array,
-    edges: Array,
-    bounds: Array,
-    labels: int,
-    weights: Array,
-    log_z: Array,
-    groups: Array,
-    alpha: Array,
-    beta: Array,
-    scales: Array,
-    forward: Array,
-    backward: Array,
-    counts: Array,
-    totals: Array,
-) -> None:
-    """With eₜ = exp(nodes[t] − its maximum), M = exp(edges) and cₜ = Σαₜ:
+@inline
+def _times(message: Array, at: int, matrix: Array, labels: int, k: int, zero: Any) -> Any:
+    """The columns from k of message · matrix, in four sums that need not wait for each other."""
+    width, a, b, c, d = matrix.shape[1], zero, zero, zero, zero
+    for j in range(0, labels, 4):
+        a += load(matrix, j * width + k, zero) * item(message, at + j)
+        b += load(matrix, (j + 1) * width + k, zero) * item(message, at + j + 1)
+        c += load(matrix, (j + 2) * width + k, zero) * item(message, at + j + 2)
+        d += load(matrix, (j + 3) * width + k, zero) * item(message, at + j + 3)
+    return (a + b) + (c + d)
 
-    αₜ = (αₜ₋₁ · M) ⊙ eₜ / cₜ₋₁        bₜ₋₁ = M · βₜ        βₜ = eₜ ⊙ bₜ / cₜ
-    p(yₜ) = αₜ ⊙ bₜ / cₜ              p(yₜ₋₁, yₜ) = (αₜ₋₁ / cₜ₋₁)ᵀ · βₜ ⊙ M
 
-    Dividing by c a step late keeps the sum and the division off the critical path. A row of
-    `groups` lists sequences, longest first, or −1. Row t · ABREAST + n of α, β and `scales` (1 / c)
-    belongs to the nth of them; β holds e until the way back.
+@inline
+def _propagate(messages: Array, t: int, matrix: Array, labels: int, out: Array, to: int) -> None:
+    """out[to] ← messages[t] · matrix."""
+    width = matrix.shape[1]
+    for k in range(0, width - 31, 32):
+        store(out, to * width + k, _times(messages, t * width, matrix, labels, k, zeros32(out)))
+    if width & 16:
+        k = width - 16
+        store(out, to * width + k, _times(messages, t * width, matrix, labels, k, zeros16(out)))
+
+
+@inline
+def _weigh(given: Array, nodes: Array, at: int, scale: Any, out: Array, t: int) -> Any:
+    """given[t] is scaled, and out[t] ← it ⊙ the nodes from `at`. Returns the sum of that."""
+    zero, width = zeros16(nodes), out.shape[1]
+    mass = zero
+    for k in range(0, width, LANES):
+        message = load(given, t * width + k, zero) * scale
+        store(given, t * width + k, message)
+        message = message * load(nodes, at + k, zero)
+        store(out, t * width + k, message)
+        mass += message
+    return total(mass)
+
+
+@inline
+def _count_strip(work: Workspace, first: int, last: int, i: int, k: int, zero: Any) -> None:
+    """Four rows of counts += Σₜ αₜᵀ · βₜ₊₁, in the columns from k."""
+    width, a, b, c, d = work.counts.shape[1], zero, zero, zero, zero
+    for t in range(first, last):
+        row, at = load(work.beta, (t + 1) * width + k, zero), t * width + i
+        a += row * item(work.alpha, at)
+        b += row * item(work.alpha, at + 1)
+        c += row * item(work.alpha, at + 2)
+        d += row * item(work.alpha, at + 3)
+    for r, sums in enumerate((a, b, c, d)):
+        at = (i + r) * width + k
+        store(work.counts, at, load(work.counts, at, zero) + sums)
+
+
+@inline
+def _count(work: Workspace, first: int, last: int, labels: int) -> None:
+    width = work.counts.shape[1]
+    for i in range(0, labels, 4):
+        for k in range(0, width - 31, 32):
+            _count_strip(work, first, last, i, k, zeros32(work.counts))
+        if width & 16:
+            _count_strip(work, first, last, i, width - 16, zeros16(work.counts))
+
+
+@inline
+def _carry(work: Workspace, labels: int) -> None:
+    """Move the counts into float64."""
+    for i in range(np.uintp(labels)):
+        for k in range(np.uintp(labels)):
+            work.totals[i, k] += work.counts[i, k]
+            work.counts[i, k] = 0
+
+
+@inline
+def _flush(work: Workspace, labels: int, edges: Array, at: int, carried: bool) -> None:
+    """The edges from `at` ← all that was counted ⊙ M; counting starts again."""
+    zero, width = zeros16(edges), work.counts.shape[1]
+    for i in range(np.uintp(labels if carried else 0)):
+        for k in range(np.uintp(labels)):
+            work.counts[i, k] += work.totals[i, k]
+            work.totals[i, k] = 0
+    for i in range(labels):  # in order, as each row's padding of zeros runs into the next row
+        for k in range(0, width, LANES):
+            pairs = load(work.counts, i * width + k, zero) * load(work.forward, i * width + k, zero)
+            store(edges, at + i * labels + k, pairs)
+            store(work.counts, i * width + k, zero)
+
+
+@inline
+def _messages(scores: Scores, first: int, length: int, work: Workspace) -> float:
+    """Fill α, β and the futures g of one sequence, and return its log Z. With eₜ = exp(nodes[t]):
+
+    αₜ = (αₜ₋₁ · M) ⊙ eₜ / Σαₜ₋₁        gₜ = M · βₜ₊₁ / Σβₜ₊₁        βₜ = gₜ ⊙ eₜ
+
+    Dividing a step late keeps the sums off the critical path, and the two directions run in one
+    loop so that each hides the other's latency. `scales[t]` is 1 / Σβₜ₊₁.
     """
-    zero, width, shared = zeros16(nodes), nodes.shape[1], len(edges) == 1
-    spare, uncarried = len(alpha) - ABREAST, 0
-    for k in range(LANES):
-        beta[0, k] = 0 if width - LANES + k < labels else -np.inf
-    padding = load(beta, 0, zero)
+    (nodes, edges, _, labels), alpha, beta, future = scores, work.alpha, work.beta, work.future
+    zero, width, one = zeros16(nodes), alpha.shape[1], nodes.dtype.type(1)
+    log_z, product, ahead, behind = 0.0, 1.0, one, one
+    for t in range(first, first + length):
+        log_z += _emit(nodes, t * width, width, load(work.padding, 0, zero))
+    for k in range(0, width, LANES):
+        store(alpha, k, zero + 1)
+        store(future, (length - 1) * width + k, zero + 1)
+    for t in range(length):
+        u = length - 1 - t
+        if t > 0:
+            if len(edges) > 1:
+                _exponentiate(edges, (first + u + 1) * edges.shape[1], labels, work.forward)
+                _transpose(work.forward, labels, work.backward)
+                _exponentiate(edges, (first + t) * edges.shape[1], labels, work.forward)
+            _propagate(alpha, t - 1, work.forward, labels, alpha, t)
+            _propagate(beta, u + 1, work.backward, labels, future, u)
+        work.scales[np.uintp(u)] = behind
+        mass = _weigh(alpha, nodes, (first + t) * width, ahead, alpha, t)
+        ahead, behind = (
+            one / mass,
+            one / _weigh(future, nodes, (first + u) * width, behind, beta, u),
+        )
+        product *= mass
+        if not 1e-100 < product < 1e100:
+            log_z, product = log_z + math.log(product), 1.0
+    return log_z + math.log(product)
+
+
+@inline
+def _marginals(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> None:
+    """With zₜ = αₜ · gₜ:  p(yₜ) = αₜ ⊙ gₜ / zₜ  and  p(yₜ, yₜ₊₁) = αₜᵀ · βₜ₊₁ ⊙ M / (zₜ · Σβₜ₊₁).
+
+    Sites count from `bounds[0]`.
+    """
+    nodes, edges, bounds, labels = scores
+    zero, width, shared = zeros16(nodes), work.alpha.shape[1], len(edges) == 1
+    uncarried, carried = 0, False
     if shared:
-        _exponentiate(edges, 0, labels, forward, backward)
-    for group in groups:
-        first, longest = bounds[group[0]], bounds[group[0] + 1] - bounds[group[0]]
-        for n in range(ABREAST):
-            i, shifts = group[n], 0.0
-            length = bounds[i + 1] - bounds[i] if i >= 0 else 0
-            for t in range(length):
-                shifts += _emit(nodes, bounds[i] + t, padding, beta, t * ABREAST + n)
-            for t in range(length, longest):
-                for k in range(0, width, LANES):
-                    store(beta, (t * ABREAST + n) * width + k, zero)
-            if length:
-                log_z[i] = shifts
-
-        for t in range(longest):
-            if t > 0:
-                if not shared:
-                    _exponentiate(edges, first + t, labels, forward, backward)
-                at = (t - 1) * ABREAST * width
-                _product(alpha, at, width, 1, forward, labels, alpha, t * ABREAST, False)
-            for row in range(t * ABREAST, (t + 1) * ABREAST):
-                mass = zero
-                for at in range(row * width, (row + 1) * width, LANES):
-                    message = load(beta, at, zero)
-                    if t > 0:
-                        message = load(alpha, at, zero) * (message * item(scales, row - ABREAST))
-                    store(alpha, at, message)
-                    mass += message
-                c = total(mass)
-                scales[np.uintp(row)] = nodes.dtype.type(1) / c if c else c
-
-        for t in range(longest - 1, -1, -1):
-            following = (t + 1) * ABREAST
-            if t < longest - 1:
-                if not shared:
-                    _exponentiate(edges, first + t + 1, labels, forward, backward)
-                _product(beta, following * width, width, 1, backward, labels, alpha, spare, False)
-            for n in range(ABREAST):
-                i, row = group[n], t * ABREAST + n
-                site, end = item(bounds, max(i, 0)) + t, item(bounds, i + 1)
-                if site >= end:  # past its end, a sequence's α and β are 0
-                    continue
-                scale = zero + item(scales, row)
-                for k in range(0, width, LANES):
-                    at = row * width + k
-                    future = load(alpha, (spare + n) * width + k, zero)
-                    future = future if site + 1 < end else zero + 1
-                    past = load(alpha, at, zero) * (scale * item(weights, i))
-                    store(beta, at, future * (load(beta, at, zero) * scale))
-                    store(alpha, at, past)
-                    store(nodes, site * width + k, past * future)
-            # Shared edges are counted a run of tokens at a time, as one matrix product.
-            if t < longest - 1 and (t * ABREAST % _RUN == 0 or not shared):
-                run = min(_RUN, longest * ABREAST - following) if shared else 1
-                for k in range(0, labels, 4):
-                    at = t * ABREAST * width + k
-                    _product(alpha, at, 1, width, beta[following:], run, counts, k, True)
-                uncarried += run
-                if not shared:
-                    _flush(counts, totals, forward, edges, first + t + 1)
-                elif uncarried >= 4 * _RUN:
-                    _carry(counts, totals)
-                    uncarried = 0
-        if longest and not shared:
-            _flush(counts, totals, forward, edges, first)
-
-        for n in range(ABREAST):
-            i, product = group[n], 1.0
-            for t in range(bounds[i + 1] - bounds[i] if i >= 0 else 0):
-                product *= item(scales, t * ABREAST + n)
-                if not 1e-100 < product < 1e100 or t + 1 == bounds[i + 1] - bounds[i]:
-                    log_z[i], product = log_z[i] - math.log(product), 1.0
+        _exponentiate(edges, 0, labels, work.forward)
+        _transpose(work.forward, labels, work.backward)
+    for i in range(len(weights)):
+        first, length = bounds[i] - bounds[0], bounds[i + 1] - bounds[i]
+        log_z[i] = _messages(scores, first, length, work) if length else 0.0
+        for t in range(length):
+            mass, cells = zero, range(t * width, (t + 1) * width, LANES)
+            for at in cells:
+                mass += load(work.alpha, at, zero) * load(work.future, at, zero)
+            share = zero + nodes.dtype.type(weights[i]) / total(mass)
+            for at in cells:
+                past = load(work.alpha, at, zero) * share
+                store(nodes, first * width + at, past * load(work.future, at, zero))
+                store(work.alpha, at, past * item(work.scales, t))
+        for t in range(0, length - 1, _RUN if shared else 1):
+            last = min(t + _RUN, length - 1) if shared else t + 1
+            _count(work, t, last, labels)
+            uncarried += last - t
+            if not shared:
+                _exponentiate(edges, (first + last) * edges.shape[1], labels, work.forward)
+                _flush(work, labels, edges, (first + last) * edges.shape[1], False)
+            elif uncarried >= _UNCARRIED:
+                _carry(work, labels)
+                uncarried, carried = 0, True
+        if length and not shared:  # no edge leads to the first token
+            _flush(work, labels, edges, first * edges.shape[1], False)
     if shared:
-        _flush(counts, totals, forward, edges, 0)
+        _flush(work, labels, edges, 0, carried)
+
+
+@kernel
+def scaled(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> bool:
+    """Forward-backward on scaled probabilities, unless the edges' scores are too far apart."""
+    safe = _can_scale(scores.edges, scores.edges.size)
+    if safe:
+        _marginals(scores, weights, log_z, work)
+    return safe
+
+
+@inline
+def propose(visit: Visit, workspace: tuple[Workspace, Array]) -> tuple[float, float]:
+    """For dual ascent: the residuals of the model's own distribution."""
+    (work, log_z), out, shared, bounds = workspace, visit.proposal, visit.shared, visit.bounds
+    zero, size, loss = zeros16(out), shared + len(visit.gold) * visit.width, 0.0
+    if not _can_scale(visit.scores, shared):
+        return math.nan, 0.0
+    for at in range(0, size, LANES):
+        store(out, at, load(visit.scores, at, zero))
+    scores = Scores(out[shared:], out[None, :shared], bounds, visit.labels)
+    _marginals(scores, visit.weights, log_z, work)
+    for i in range(len(visit.weights)):
+        weight, previous, surprise = out.dtype.type(visit.weights[i]), -1, log_z[i]
+        for site in range(bounds[i] - bounds[0], bounds[i + 1] - bounds[0]):
+            label = item(visit.gold, site)
+            node, edge = shared + site * visit.width + label, previous * visit.labels + label
+            out[np.uintp(node)] -= weight
+            surprise -= item(visit.scores, node)
+            if previous >= 0:
+                out[np.uintp(edge)] -= weight
+                surprise -= item(visit.scores, edge)
+            previous = label
+        loss += visit.weights[i] * surprise
+    height = zero
+    for at in range(0, size, LANES):
+        height += load(out, at, zero) * load(visit.scores, at, zero)
+    return loss, loss - total(height)
 
 
 @inline
@@ -247,18 +306,9 @@ def _log_sum(terms: Array, count: int) -> float:
 
 
 @kernel
-def in_log_space(
-    nodes: Array,
-    edges: Array,
-    bounds: Array,
-    labels: int,
-    weights: Array,
-    log_z: Array,
-    alpha: Array,
-    beta: Array,
-    counts: Array,
-) -> None:
+def in_log_space(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> None:
     """The same recurrences on logarithms, which cannot underflow: K² exponentials a token."""
+    (nodes, edges, bounds, labels), alpha, beta, counts = scores, work.alpha, work.beta, work.totals
     shared, terms, sums = len(edges) == 1, alpha[-1], beta[-1]
     for n in range(len(weights)):
         start, length = bounds[n], bounds[n + 1] - bounds[n]

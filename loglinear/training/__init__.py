@@ -1,1 +1,1 @@
-"""The objective, priors, solvers and the stop rule. Knows nothing of which structure it runs."""
+"""From an objective and a penalty to weights. Knows nothing of which structure it runs."""

@@ -23,17 +23,20 @@ from loglinear.limits import free_memory, parse_size
 from loglinear.parallel.disk import SpillingShards
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
+from loglinear.structures.protocols import Flat
 from loglinear.tagging import follows_scheme
-from loglinear.training import units
+from loglinear.training import plan, units
+from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.held_out import objective_on
 from loglinear.training.monitor import Monitor, counted
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
 from loglinear.training.search import search
-from loglinear.training.solve import SOLVERS, Solver
+from loglinear.training.solve import Minimiser
+from loglinear.training.solvers import SOLVERS
 from loglinear.training.strengths import default_l2, free_weights, strengths
 
 NO_EXAMPLES = "there are no examples to train on: X is empty, or every sample weight is zero"
+_VECTORS = {True: 12, False: 30}  # as long as w, that a fit may hold: for a classifier, or else
 
 
 class FitInterrupted(KeyboardInterrupt):
@@ -84,8 +87,8 @@ def fit(
 ) -> Model:
     """`source` encodes the data, `wrap` makes an estimator of a model, and `select` may return
     which of the objective's weights to keep."""
-    if settings.solver not in SOLVERS:
-        names = ", ".join(map(repr, SOLVERS))
+    if settings.solver not in ("auto", *SOLVERS):
+        names = ", ".join(map(repr, ("auto", *SOLVERS)))
         raise ValueError(f"solver must be one of {names}, not {settings.solver!r:.60}")
     with serial_blas:
         model, solver, start = _prepare(
@@ -112,6 +115,7 @@ def fit(
                     model.search = search(solver, prior, settings.pairs == "seen", monitor.show)
                     model.l2 = model.search.best
                     prior = replace(prior, l2=model.l2)
+                solver.measures = held is not None or settings.callback is not None
                 return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
         except KeyboardInterrupt as interrupt:
             raise FitInterrupted(monitor.so_far()) from interrupt
@@ -119,32 +123,34 @@ def fit(
 
 def _prepare(
     settings: Settings, builder: Builder, old: Model | None
-) -> tuple[Model, Solver, Array | None]:
+) -> tuple[Model, Minimiser, Array | None]:
     """A model that lacks only its weights, the solver for them, and where it starts."""
     space, census = builder.space, builder.census
     problem = space.problem
-    unpenalised = isinstance(settings.l2, Real) and settings.l2 == settings.l1 == 0
-    enumerated, work = problem.structure.enumerated, census.entries * problem.labels
-    # Full precision, where it costs next to nothing or the fit is a statistical estimate.
-    few = problem.layout.size <= 300 and enumerated
-    polish = work <= 20_000 or (few and (work <= 1_000_000 or unpenalised))
-    exacting = polish or unpenalised or settings.tol < 1e-5 or settings.solver in ("iis", "gis")
     # The census saw each extractor in turn, and before any reweighing.
     scales = zip(census.scales, itertools.cycle(space.encoder.extractors))
-    large = any(scale > 1e4 and not extractor.reweighs for scale, extractor in scales)
-    dtype = np.float64 if exacting or large else np.float32
-    solver = Solver(
-        Objective(problem, builder.minibatches(dtype, 12 if enumerated else 30), dtype),
+    gaussian = not (isinstance(settings.l2, Real) and settings.l2 == 0)
+    size = plan.Size(
+        weights=problem.layout.size,
+        work=census.entries * problem.labels,
+        largest=max((scale for scale, extractor in scales if not extractor.reweighs), default=1),
+        flat=isinstance(problem.structure, Flat),
+        gaussian=gaussian,
+        l1=bool(settings.l1),
+    )
+    classical = settings.solver != "auto" and SOLVERS[settings.solver].classical
+    dtype = np.float64 if classical or plan.needs_float64(size, settings.tol) else np.float32
+    solver = Minimiser(
+        Objective(problem, builder.minibatches(dtype, _VECTORS[size.flat]), dtype),
         settings.solver,
         settings.tol,
         settings.max_iter,
         convex=not census.partial,
-        polish=polish,
-        lightest=min(census.lightest),
+        polish=plan.wants_polish(size) and not classical,
         threads=thread_count(settings.n_jobs),
         seed=settings._seed(),
     )
-    model = Model(space, np.empty(0), Result(np.nan, np.inf, 0, False, "not started"))
+    model = Model(space, np.empty(0), Result())
     model.sparse = bool(settings.l1)
     if problem.structure.linked:
         model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
@@ -152,7 +158,7 @@ def _prepare(
     return model, solver, start
 
 
-def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prior, Any]:
+def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[ElasticNet, Any]:
     """The prior, and what the model records of it."""
     l2: Any = settings.l2
     if isinstance(l2, Mapping) or callable(l2):
@@ -160,4 +166,4 @@ def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[Prio
         l2 = None if callable(l2) else dict(l2)
     else:
         l2 = strength = default_l2(objective, space) if l2 is None or l2 == "auto" else float(l2)
-    return Prior(strength, float(settings.l1), free_weights(space), objective.size), l2
+    return ElasticNet(strength, float(settings.l1), free_weights(space), objective.size), l2

@@ -9,7 +9,7 @@ import numpy as np
 
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
-from loglinear.inference.result import Result
+from loglinear.inference.result import Ending, Result
 from loglinear.settings import Settings
 from loglinear.training.display import display
 from loglinear.training.objective import Objective
@@ -59,26 +59,27 @@ class Monitor:
         gap = f", gap {progress.gap:.1e}" if math.isfinite(progress.gap) else ""
         self.bar.advance(1, f"objective {progress.objective:.7g}{gap}")
 
-    def __call__(self, progress: Progress) -> str | None:
-        self.latest, loss, stop = progress, None, None
+    def __call__(self, progress: Progress) -> Ending | None:
+        self.latest, loss = progress, None
+        stop: Ending | None = None
         self.show(progress)
         if self.validation is not None:
             loss = self.validation.loss(w := progress.weights())
             if self.best is None or loss < self.best[0]:
                 self.best = loss, progress, w
             elif progress.iteration >= self.best[1].iteration + self.settings.patience:
-                stop = "stopped early"
+                stop = "validation"
         if self.settings.callback is not None:
             step = Step(progress.iteration, progress.objective, progress.gap, loss, self.so_far)
             if self.settings.callback(step):
-                stop = "stopped by the callback"
+                stop = "callback"
         return stop
 
     def so_far(self) -> Any:
         """An estimator with the latest weights, or None before the first iteration."""
         if (last := self.latest) is None:
             return None
-        result = Result(last.objective, last.gap, last.iteration, False, "unfinished")
+        result = Result(last.objective, last.gap, last.iteration)
         return self.wrap(last.weights(), result)
 
     def finish(self, w: Array, result: Result) -> tuple[Array, Result]:
@@ -86,8 +87,12 @@ class Monitor:
         if self.best is None or self.best[1].iteration == result.iterations:
             return w, result
         _, best, w = self.best
-        stop = f"stopped early: iteration {best.iteration} had the lowest validation loss"
-        converged = best.gap <= self.settings.tol
         return w, replace(
-            result, objective=best.objective, gap=best.gap, converged=converged, stop=stop
+            result,
+            objective=best.objective,
+            gap=best.gap,
+            converged=False,
+            proven=False,
+            ending="validation",
+            kept=best.iteration,
         )

@@ -3,24 +3,48 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
-from loglinear.engine.blocks import SparseBlock
+from loglinear.engine.blocks import Block, SparseBlock
 from loglinear.engine.rows import ABSENT
 from loglinear.parallel.shards import Shards
 
 Batches = Iterable[Minibatch]
 
 
+class Totals(NamedTuple):
+    """Sums over the data."""
+
+    squared_norm: float
+    weight: float
+    examples: int  # that have any weight
+    decisions: int  # of those examples
+    sites: int
+    entries: int
+    partial: bool  # some labels are not known
+    lightest: float  # of the sample weights above 0
+    blocks: frozenset[type[Block]]
+
+
+class Magnitudes(NamedTuple):
+    """For each weight, over the parts where its feature x is not 0, with s the sample weights."""
+
+    counts: Array  # Σ s
+    typical: Array  # the geometric mean of |x|, which an outlier hardly moves
+    total: Array  # Σ s · |x|
+
+
 class Objective:
     """The unpenalised loss of a problem on shards of batches, whose values are of `dtype`."""
 
-    def __init__(self, problem: Problem, shards: Shards, dtype: Any) -> None:
-        self.problem, self.shards, self.dtype = problem, shards, np.dtype(dtype)
+    def __init__(self, problem: Problem, shards: Shards, dtype: DTypeLike) -> None:
+        self.problem, self.shards = problem, shards
+        self.dtype = cast(np.dtype[np.floating], np.dtype(dtype))
         self.size = problem.layout.size
         self._shared = shards.share(problem)
 
@@ -28,24 +52,31 @@ class Objective:
         """Add up `function(batches, problem, *args)` over the shards."""
         return self.shards.sum(function, self._shared, *args)
 
+    def map(self, function: Callable[..., Iterable[Any]], *args: Any) -> Shards:
+        """The shards of what `function(batch, problem, *args)` yields."""
+        return self.shards.map(function, self._shared, *args)
+
     @cached_property
-    def _totals(self) -> tuple[float, float, int]:
-        return self.sum(_totals)
+    def totals(self) -> "Totals":
+        """The size of the data."""
+        *sums, lightest, kinds = self.sum(_totals)
+        return Totals._make([*sums, min(lightest, default=0.0), frozenset(kinds)])
+
+    @cached_property
+    def magnitudes(self) -> "Magnitudes":
+        """The size of each weight's feature."""
+        counts, logs, total = (sums.astype(float) for sums in self.sum(_magnitudes, self.dtype))
+        return Magnitudes(counts, np.exp(logs / np.where(counts > 0, counts, 1)), total)
 
     @property
     def weight(self) -> float:
         """The total weight of the decisions: of a classifier's examples, or else of the sites."""
-        return self._totals[1]
+        return self.totals.weight
 
     @property
     def mean_square(self) -> float:
         """The mean ‖φ‖² of a decision."""
-        return self._totals[0] / self.weight if self.weight else 0.0
-
-    @property
-    def examples(self) -> int:
-        """How many examples have any weight."""
-        return self._totals[2]
+        return self.totals.squared_norm / self.weight if self.weight else 0.0
 
     def noise(self, value: float) -> float:
         """The rounding error of a loss near `value`. Each decision adds some, however sure."""
@@ -53,7 +84,11 @@ class Objective:
 
     def evaluate(self, w: Array) -> tuple[float, Array]:
         """The loss and its gradient, which is expected minus observed counts."""
-        return self.sum(_evaluate, w)
+        return self.sum(_evaluate, w, False)[:2]
+
+    def evaluate_parts(self, w: Array) -> tuple[float, Array, list[Array]]:
+        """The same, and for each batch the residuals s · (μ − gold) of its nodes."""
+        return self.sum(_evaluate, w, True)
 
     def loss(self, w: Array) -> float:
         """The loss alone."""
@@ -76,6 +111,12 @@ class Objective:
         cache: dict[int, Any] | None = None if self.shards.in_memory() is None else {}
         return lambda v: self.sum(_hessian_product, w, v, cache)[0]
 
+    def changed(self, problem: Problem, shards: Shards) -> "Objective":
+        """An objective on the same examples, in other weights."""
+        other = Objective(problem, shards, self.dtype)
+        other.totals = self.totals
+        return other
+
     def widened(self) -> "Objective":
         """The same in float64."""
         if self.dtype == np.float64:
@@ -88,26 +129,62 @@ class Objective:
         problem = replace(self.problem, layout=layout)
         places = np.full(self.size, ABSENT, np.uint32)
         places[kept] = np.arange(problem.layout.size)
-        shards = self.shards.map(_converted, self._shared, problem, places, self.dtype)
+        shards = self.map(_converted, problem, places, self.dtype)
         return Objective(problem, shards, self.dtype)
 
 
-def _totals(batches: Batches, problem: Problem) -> tuple[float, float, int]:
-    energy, weight, examples = 0.0, 0.0, 0
+def with_values(batch: Minibatch, function: Callable[[Array], Array]) -> Minibatch:
+    """The batch with a function of its features' values, unless they are all 1."""
+    return replace(batch, blocks=[b.with_values(function(b.values())) for b in batch.blocks])
+
+
+def _totals(batches: Batches, problem: Problem) -> tuple[Any, ...]:
+    squared_norm, weight, partial = 0.0, 0.0, False
+    examples = decisions = sites = entries = 0
+    lightest, kinds = [], set()
     for batch in batches:
-        sites = 1 if problem.structure.enumerated else np.diff(batch.bounds)
-        energy, weight = energy + batch.squared_norm, weight + float((batch.weights * sites).sum())
-        examples += int(np.count_nonzero(batch.weights))
-    return energy, weight, examples
+        squared_norm += batch.squared_norm
+        each = problem.structure.decisions(batch.bounds)
+        weight, decisions = (
+            weight + float(batch.weights @ each),
+            decisions + int((batch.weights > 0) @ each),
+        )
+        examples, sites = (
+            examples + int(np.count_nonzero(batch.weights)),
+            sites + int(batch.bounds[-1]),
+        )
+        partial |= batch.allowed is not None
+        lightest.append(float(batch.weights.min(initial=np.inf, where=batch.weights > 0)))
+        for block in batch.blocks:
+            entries += block.entries
+            kinds.add(type(block))
+    return squared_norm, weight, examples, decisions, sites, entries, partial, lightest, list(kinds)
 
 
-def _evaluate(batches: Batches, problem: Problem, w: Array) -> tuple[float, Array]:
+def _magnitudes(batches: Batches, problem: Problem, dtype: DTypeLike) -> tuple[Array, ...]:
+    present, logs, sizes = (problem.layout.blank(dtype) for _ in range(3))
+    for batch in batches:
+        ones = problem.blank(batch, dtype)
+        ones.nodes[:] = np.repeat(batch.weights, np.diff(batch.bounds))[:, None]
+        ones.edges[:] = ones.nodes[:, :1] if len(ones.edges) > 1 else ones.nodes[:, 0].sum()
+        problem.expect(batch := with_values(batch, np.abs), ones, sizes)
+        problem.expect(with_values(batch, np.sign), ones, present)
+        valued = replace(batch, blocks=[block for block in batch.blocks if block.values().size])
+        problem.expect(with_values(valued, lambda x: np.log(x + (x == 0))), ones, logs)
+    return tuple(map(problem.layout.collect, (present, logs, sizes)))
+
+
+def _evaluate(
+    batches: Batches, problem: Problem, w: Array, keep: bool
+) -> tuple[float, Array, list[Array]]:
+    parts = []
     operands, counts, loss = problem.layout.spread(w), problem.layout.blank(w.dtype), 0.0
     for batch in batches:
         scores = problem.scores(batch, operands)
         loss += dot(problem.residuals(batch, scores), batch.weights)
         problem.expect(batch, scores, counts)
-    return loss, problem.layout.collect(counts)
+        parts += [scores.nodes] * keep
+    return loss, problem.layout.collect(counts), parts
 
 
 def _loss(batches: Batches, problem: Problem, w: Array) -> tuple[float]:
@@ -169,13 +246,11 @@ def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
 
 
 def _widened(batch: Minibatch) -> Iterator[Minibatch]:
-    yield replace(
-        batch, blocks=[b.with_values(b.values().astype(np.float64)) for b in batch.blocks]
-    )
+    yield with_values(batch, lambda values: values.astype(np.float64))
 
 
 def _converted(
-    batch: Minibatch, old: Problem, new: Problem, places: Array, dtype: Any
+    batch: Minibatch, old: Problem, new: Problem, places: Array, dtype: DTypeLike
 ) -> Iterator[Minibatch]:
     converted = (new.layout.convert(block, old.layout, places, dtype) for block in batch.blocks)
     yield replace(batch, blocks=[block for blocks in converted for block in blocks])

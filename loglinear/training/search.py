@@ -8,16 +8,16 @@ import numpy as np
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.inference.result import Search
+from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
-from loglinear.training.solve import Solver, Watcher
+from loglinear.training.solve import Minimiser, Watcher
 
 _FOLDS = 5
 _FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest first
 Split = tuple[int, Array]  # the seed, and the labels that may be held out
 
 
-def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
+def search(solver: Minimiser, prior: ElasticNet, seen: bool, watch: Watcher) -> Search:
     """Weaken the prior, each fit starting from the last, until the loss rises."""
     whole = solver.objective
     split = solver.seed, whole.sum(_trained_labels, solver.seed)[0] > 0
@@ -37,7 +37,8 @@ def search(solver: Solver, prior: Prior, seen: bool, watch: Watcher) -> Search:
             whole.problem.layout.grids, whole.problem.layout.split(kept), strict=True
         ):
             some |= grid.pairs is None
-        training, held, prior = training.keeping(kept), held.keeping(kept), prior.keeping(kept)
+        training, held = training.keeping(kept), held.keeping(kept)
+        prior = prior.restricted(np.flatnonzero(kept), prior.free)
     path, w = replace(solver, objective=training, polish=False), None
     strengths, losses = [], []
     for factor in _FACTORS:

@@ -31,9 +31,10 @@ def default_l2(objective: Objective, space: Space) -> float:
 
 def _without_outliers(objective: Objective) -> float | None:
     """Mean ‖φ‖² but for the few features that dwarf the rest, as a length does beside tf-idf."""
-    if not (few := objective.problem.layout.grids[INPUT].attributes // 100):
+    squares = objective.sum(_squares)[0]
+    squares = np.sort(squares[squares > 0])  # empty columns count for nothing
+    if not (few := len(squares) // 100):
         return None
-    squares = np.sort(objective.sum(_squares)[0])
     rest = squares.cumsum()[-few - 1 : -1]  # the sum of all below each of the largest
     rest = rest[(squares[-few:] > rest / 10) & (rest > 0)]
     return rest[0] / objective.weight if len(rest) else None

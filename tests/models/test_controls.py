@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from loglinear import CRF, MaxEnt, Parts, load
 from loglinear.features import Suffix, Transitions, Word, Words, joint_template
-from loglinear.training.solve import Result, Solver
+from loglinear.training.solve import Minimiser, Result
 
 
 @joint_template("mentions")
@@ -105,8 +105,8 @@ def test_a_warm_start_begins_at_the_old_weights(kind, options, saved, tmp_path, 
         model.save(tmp_path / "m")
         model = load(tmp_path / "m")
     old = {key: w for key, w in model.weights_.items() if w}
-    ended = Result(1.0, 0.0, 0, True, "")
-    monkeypatch.setattr(Solver, "solve", lambda _, prior, start, *rest: (start, ended))
+    ended = Result(1.0, 0.0, 0, True)
+    monkeypatch.setattr(Minimiser, "solve", lambda _, prior, start, *rest: (start, ended))
     model.set_params(warm_start=True).fit(*kind.data(30, "cadb", words=20))
     assert model.classes_.tolist() == list("abcd")
     assert {key: w for key, w in model.weights_.items() if w} == old

@@ -86,9 +86,9 @@ def test_a_generator_is_never_held():
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        (CRF, {}),
-        (CRF, {"l1": 0.1, "tol": 1e-3}),
-        (CRF, {"l2": "auto", "tol": 1e-2}),
+        (CRF, {"solver": "lbfgs"}),
+        (CRF, {"solver": "lbfgs", "l1": 0.1, "tol": 1e-3}),
+        (CRF, {"solver": "lbfgs", "l2": "auto", "tol": 1e-2}),
         (MaxEnt, {"solver": "newton", "min_count": 2}),
         (MaxEnt, {"solver": "lbfgs", "tol": 1e-8}),
     ],

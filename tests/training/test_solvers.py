@@ -55,15 +55,16 @@ def test_a_fit_ends_within_tol_of_the_optimum(problem, name, bias, solver):
     assert result.converged
     assert result.objective == pytest.approx(reached, rel=1e-5)
     assert -1e-7 < reached / optimum - 1 <= 1e-4
-    assert ("bound" in result.stop) == (not bias)
-    if not bias:
-        assert 1 - optimum / reached <= result.gap + 1e-6
+    assert result.proven
+    assert result.solver == solver or solver == "auto"
+    assert 1 - optimum / reached <= result.gap + 1e-6
 
 
 @pytest.mark.parametrize("solver", ["auto", "dual", "lbfgs", "newton"])
 def test_a_tight_tol_is_met(problem, solver):
     X, y, l2, optimum = problem("unit rows", True)
     model = MaxEnt(l2=l2, tol=1e-9, solver=solver).fit(X, y)
+    assert model.result_.solver == solver.replace("auto", "dual")
     assert value(model, X, y, l2) == pytest.approx(optimum, rel=2e-9)
 
 
@@ -95,7 +96,7 @@ def test_two_label_dual_ascent_reaches_the_optimum_cold_warm_and_spilled(documen
         assert result.solver == "dual"
         reached = value(model, X, y, 0.15)  # one row of coef_ stands for two of half its size
         assert result.objective == pytest.approx(reached, rel=1e-5)
-        assert 1 - optimum / reached <= (1e-4 if bias else result.gap + 1e-6)
+        assert 1 - optimum / reached <= result.gap + 1e-6
     assert warm.result_.iterations < cold.result_.iterations
 
 
@@ -168,7 +169,7 @@ def test_the_chain_stops_within_tol(sentences, l1, l2):
         CRF([Word().at(-1, 0, 1)], l1=l1, l2=l2, pairs="all", tol=tol).fit(*sentences).result_
         for tol in (1e-4, 1e-8)
     )
-    assert -1e-6 < 1 - tight.objective / loose.objective <= (loose.gap + 1e-6 if l2 else 1e-4)
+    assert -1e-6 < 1 - tight.objective / loose.objective <= loose.gap + 1e-6
     assert loose.gap <= 1e-4
 
 
@@ -212,10 +213,10 @@ def test_ctrl_c_leaves_the_estimator_alone_and_hands_over_the_weights_so_far(sen
 
 
 def test_a_solver_that_does_not_fit_is_refused(sentences, documents):
-    with pytest.raises(ValueError, match="dual"):
-        CRF(solver="dual").fit(*sentences)
+    with pytest.raises(ValueError, match="'dual' needs a positive l2"):
+        MaxEnt(solver="dual", l2=0).fit(*documents)
     with pytest.raises(ValueError, match="L1"):
-        MaxEnt(solver="newton", l1=1).fit(*documents)
+        CRF(solver="newton", l1=1).fit(*sentences)
 
 
 @pytest.mark.parametrize("l1", [0.0, 1.0])
@@ -230,9 +231,14 @@ def test_an_offset_in_the_columns_changes_only_the_bias(l1, form, offset):
     assert_allclose(moved.predict_proba(X + offset), plain.predict_proba(X), atol=0.03)
 
 
-def test_continuing_on_one_example_ends_although_the_bias_has_no_optimum():
-    model = MaxEnt(warm_start=True).fit(["good", "bad"], ["p", "n"]).fit(["good"], ["p"])
-    assert model.result_.iterations < 100
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "newton", "dual"])
+def test_a_fit_is_proven_although_the_bias_of_an_absent_label_has_no_optimum(documents, solver):
+    counts, y = documents
+    X, y = normalize(counts), np.append(5, y[1:])
+    model = MaxEnt(l2=0.1, solver=solver, warm_start=True).fit(X, y).fit(X[1:], y[1:])
+    fresh = MaxEnt(l2=0.1, tol=1e-8).fit(X[1:], y[1:])
+    assert model.result_.proven
+    assert model.result_.objective == pytest.approx(fresh.result_.objective, rel=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e3])

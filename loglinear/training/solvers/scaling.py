@@ -9,6 +9,7 @@ each of these *levels*. GIS has one, the largest. Where IIS would have too many,
 between the two levels beside it; exp is convex, so a step still cannot lower the likelihood.
 """
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -19,44 +20,49 @@ from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.jit import kernel
 from loglinear.structures.base import output_scores
-from loglinear.training.gap import Gap, Iterate, extrapolated
+from loglinear.structures.protocols import Flat
+from loglinear.training.bounds import Bounds, extrapolated
+from loglinear.training.iterate import Iterate, Solver, Task
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
+from loglinear.training.penalty import Penalty
 
 _LARGEST_STEP = 30.0  # of δ · f#: without a prior, a pair never observed has no finite δ
+_LEVELS, _MANY_WEIGHTS = (64, 8), 20_000  # each level costs a vector of counts, so fewer past this
 
 
-def iterative_scaling(
-    objective: Objective, prior: Prior, w: Array, improved: bool
-) -> Iterator[Iterate]:
-    """Iterates from w. The objective must be in float64."""
-    name = "iis" if improved else "gis"
-    if prior.l1:
-        raise ValueError(f"solver={name!r} cannot take an L1 prior (l1 > 0): use solver='auto'")
-    if not objective.problem.structure.enumerated:
-        raise ValueError(
-            f"solver={name!r} needs f# for every whole output, so it serves classifiers but not a "
-            "chain or other structure: use solver='auto'"
-        )
-    most = (64 if objective.size < 20_000 else 8) if improved else 1
+def iterative_scaling(task: Task, improved: bool) -> Iterator[Iterate]:
+    """Iterates, without end."""
+    objective, penalty, w = task.objective, task.penalty, task.first_weights()
+    most = _LEVELS[objective.size >= _MANY_WEIGHTS] if improved else 1
     negative, found = objective.sum(_levels, most)
     if negative:
+        name = "iis" if improved else "gis"
         raise ValueError(f"solver={name!r} cannot take negative feature values: use solver='auto'")
     levels = np.unique(found)
     if len(levels) > most:
         levels = np.linspace(levels[-1], levels[0], most)[::-1].copy()
-    observed, gap = objective.observed_counts(w), Gap(objective, prior, convex=True)
+    observed, bounds = objective.observed_counts(w), Bounds(task, mixes=True)
     cache: dict[int, Any] | None = None if objective.shards.in_memory() is None else {}
     expected, values = objective.sum(_expectations, w, levels, cache)[1], []
     while True:
         w = w.copy()
-        _step(levels, expected, observed, prior.l2s, w)
+        _step(levels, expected, observed, penalty.l2s, w)
         loss, expected = objective.sum(_expectations, w, levels, cache)
         gradient = expected.sum(axis=0) - observed
-        values.append(prior.apply(w, loss, gradient)[0])
-        yield gap.iterate(
-            w, values[-1], loss, gradient, np.inf if gap.dual else extrapolated(values)
+        values.append(penalty.apply(w, loss, gradient)[0])
+        yield bounds.iterate(w, values[-1], loss, gradient, extrapolated(values))
+
+
+def _needs(objective: Objective, penalty: Penalty) -> str | None:
+    if not isinstance(objective.problem.structure, Flat):
+        return (
+            "f# for every whole output, so it serves classifiers but not a chain or other structure"
         )
+    return "a fit without an L1 prior (l1 > 0)" if penalty.l1 else None
+
+
+IMPROVED = Solver(functools.partial(iterative_scaling, improved=True), _needs, classical=True)
+GENERALISED = Solver(functools.partial(iterative_scaling, improved=False), _needs, classical=True)
 
 
 def _levels(batches: Iterable[Minibatch], problem: Problem, most: int) -> tuple[int, list[float]]:

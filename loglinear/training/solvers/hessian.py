@@ -1,6 +1,7 @@
 """The Hessian itself, for a classifier with few weights: Σ s · p · (φ − E[φ]) (φ − E[φ])ᵀ."""
 
 from collections.abc import Callable, Iterable
+from typing import cast
 
 import numpy as np
 
@@ -9,25 +10,32 @@ from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import CellBlock, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.vectors import item, load, store, zeros4
+from loglinear.structures.protocols import Flat
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
+from loglinear.training.penalty import Penalty
+from loglinear.training.solvers.design import has_design
 
 _SMALL = 20_000_000  # multiplications in a Hessian that costs less than a few products with it
-_NARROW = 64  # weights of a choice model, whose Hessian costs about as much as their number
+_LASSO = 200  # weights, each of which may cost a linear solve in one step under L1
+_NARROW = 64  # weights with one score to a site: the Hessian then costs only a few passes
 
 
-def is_cheap(objective: Objective, prior: Prior) -> bool:
+def is_cheap(objective: Objective, penalty: Penalty) -> bool:
     """Whether the Hessian itself is quicker than products with it or, under L1, than OWL-QN."""
     problem, size = objective.problem, objective.size
-    if not problem.structure.enumerated or objective.dtype != np.float64:
+    if (
+        not isinstance(problem.structure, Flat)
+        or not has_design(objective)
+        or objective.dtype != np.float64
+    ):
         return False
-    if problem.labels == 1:
-        return size <= _NARROW
-    return size <= 200 and _cost(objective) < 20 if prior.l1 else _cost(objective) < 1
+    if problem.labels == 1 and size <= _NARROW:
+        return True
+    return size <= _LASSO and _cost(objective) < 20 if penalty.l1 else _cost(objective) < 1
 
 
 def _cost(objective: Objective) -> float:
-    rows = objective.examples * objective.problem.labels + objective.size
+    rows = objective.totals.sites * objective.problem.labels + objective.size
     return rows * objective.size**2 / _SMALL
 
 
@@ -49,6 +57,15 @@ def _derivatives(
             if designs is not None:
                 designs[id(batch)] = design
         scores = problem.scores(batch, operands)
+        if cast(Flat, problem.structure).independent:
+            rows = design[:, 0, : len(w)]
+            deviations = scores._replace(nodes=np.ones_like(scores.nodes))
+            problem.structure.covariance(scores, batch.weights)(deviations)
+            loss += dot(problem.residuals(batch, scores), batch.weights)
+            gradient += scores.nodes[:, 0] @ rows
+            rows = rows * np.sqrt(deviations.nodes)
+            hessian += rows.T @ rows
+            continue
         loss += dot(problem.residuals(batch, scores), batch.weights)
         rows = np.empty((len(design) * problem.labels, design.shape[2]))
         each = np.empty((len(batch.weights), design.shape[2]))
@@ -76,6 +93,9 @@ def _design(problem: Problem, batch: Minibatch) -> Array:
             given[np.arange(sites).repeat(block.rows.sizes), block.rows.ids] = (
                 block.rows.full_values()
             )
+        if grid.whole and grid.columns == 1:
+            design[:, 0, layout.starts[block.operand - 1] : layout.starts[block.operand]] += given
+            continue
         weights, cells = grid.placement
         row, label = np.divmod(cells, grid.width)
         design[:, label, layout.starts[block.operand - 1] + weights] += given[:, row]

@@ -7,25 +7,29 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, add_scaled, dot, halved
 from loglinear.engine.jit import kernel
-from loglinear.training.curvature import Curvature
-from loglinear.training.gap import Gap, Iterate, extrapolated
+from loglinear.training.bounds import Bounds, extrapolated
+from loglinear.training.iterate import Iterate, Task
 from loglinear.training.objective import Objective
-from loglinear.training.prior import Prior
+from loglinear.training.penalty import Penalty
+from loglinear.training.solvers.curvature import Curvature, without_row_means
 
+# Gradients show a gain this far below the objective's rounding error, by the size of a float.
+_VISIBLE = {4: 1e-3, 8: 1e-9}
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
-def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> Iterator[Iterate]:
-    """Iterates from w, until rounding error stops all progress."""
-    curvature, gap = Curvature(objective, prior), Gap(objective, prior, convex)
-    w = curvature.centre(w.copy())
+def lbfgs(task: Task) -> Iterator[Iterate]:
+    """Iterates, until rounding error stops all progress."""
+    objective, penalty = task.objective, task.penalty
+    curvature, bounds = Curvature(objective, penalty), Bounds(task, mixes=True)
+    w = without_row_means(objective, penalty, task.first_weights())
     loss, raw = objective.evaluate(w)
-    value, gradient = prior.apply(w, loss, raw)
+    value, gradient = penalty.apply(w, loss, raw)
     # A longer history saves passes, and costs little while it fits in cache. Three digits of a
     # large one serve as well as seven.
     short = w.dtype == np.float32 and len(w) > 50_000
     history: History = deque(maxlen=min(25, max(8 + 4 * short, 4_000_000 // max(len(w), 1))))
-    steepest, values, refresh, scale = _steepest(prior, w, gradient), list[float](), 0, 1.0
+    steepest, values, refresh, scale = penalty.steepest(w, gradient), list[float](), 0, 1.0
     latest = gradient, 0.0  # the newest y and s · y
     base, gain = w, 0.0  # where the next step starts, and how much lower than w that should be
     while True:
@@ -33,23 +37,22 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
             precondition, refresh = curvature.at(w), max(3 * len(values), 3)
             scale = _scale(*latest, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
-        if prior.l1:
+        if penalty.l1:
             _release_downhill_only(base, steepest, direction)
-        found = _line_search(objective, prior, base, value, gradient, steepest, direction)
+        found = _line_search(objective, penalty, base, value, gradient, steepest, direction)
         if found is None and history:  # start afresh, with a new preconditioner too
             history.clear()
-            base, gain, gradient = w, 0.0, prior.apply(w, loss, raw)[1]
-            steepest, refresh, scale = _steepest(prior, w, gradient), 0, 1.0
+            base, gain, gradient = w, 0.0, penalty.apply(w, loss, raw)[1]
+            steepest, refresh, scale = penalty.steepest(w, gradient), 0, 1.0
             continue
         if found is None:
-            if w.dtype == np.float64:
-                yield Iterate(w.copy, value, dot(steepest, precondition(steepest)) / 2)
+            yield bounds.last(w, value, loss, raw, dot(steepest, precondition(steepest)) / 2)
             return
         before, change = value - gain, -gradient
         w, step, loss, raw, value, gradient = found
         change += gradient
         base, gain = w, 0.0
-        if prior.l1:
+        if penalty.l1:
             change *= step != 0  # curvature among the weights that can move
         else:
             base, gain = _slide(w, gradient, step, change, before - value, objective.noise(value))
@@ -59,20 +62,13 @@ def lbfgs(objective: Objective, prior: Prior, w: Array, convex: bool = True) -> 
             latest = change, bend
             scale = _scale(*latest, precondition)
         del found, direction, step  # a large model's peak memory comes in the next pass
-        steepest, estimate = _steepest(prior, base, gradient), np.inf
+        steepest = penalty.steepest(base, gradient)
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
-        if precondition.faithful or not gap.dual:
-            estimate = extrapolated(values, 1 if precondition.faithful and len(values) < 8 else 3)
-            if estimate < value / 100:
-                left = dot(steepest, precondition(steepest))
-                if prior.l1 and not gap.dual:
-                    # The dual point is feasible once this is 0. Large values make it too harsh a
-                    # test, so it is capped by a generous allowance for the preconditioner's error.
-                    violation = float(np.abs(steepest[prior.free :]).max(initial=0)) / prior.l1
-                    left = max(left, min(value * violation**2 / 100, 1e4 * left))
-                estimate = max(estimate, left)
-        yield gap.iterate(w, value, loss, raw, estimate)
+        estimate = np.inf if bounds.provable else extrapolated(values)
+        if estimate < task.tol * value:
+            estimate = max(estimate, dot(steepest, precondition(steepest)))
+        yield bounds.iterate(w, value, loss, raw, estimate)
 
 
 def _slide(
@@ -90,16 +86,9 @@ def _slide(
     return w + shift * step, -shift * (slope + shift * bend / 2)
 
 
-def _steepest(prior: Prior, w: Array, gradient: Array) -> Array:
-    if not prior.l1:
-        return gradient
-    _pseudo_gradient(w, gradient, prior.l1s, steepest := np.empty_like(w))
-    return steepest
-
-
 def _line_search(
     objective: Objective,
-    prior: Prior,
+    penalty: Penalty,
     w: Array,
     value: float,
     gradient: Array,
@@ -109,14 +98,14 @@ def _line_search(
     """Backtrack to a point that is enough lower, or give None if rounding error hides all gain."""
     slope, noise = dot(steepest, direction), objective.noise(value)
     length = min(1.0, value / max(-slope, 1e-300))  # the objective cannot fall below 0
-    while -slope * length > noise / 1000:
+    while -slope * length > noise * _VISIBLE[w.itemsize]:
         trial = w + (step := direction if length == 1 else w.dtype.type(length) * direction)
-        if prior.l1:
-            _stop_at_zero(w, prior.l1s, trial)
+        if penalty.l1:
+            _stop_at_zero(w, penalty.l1s, trial)
             step = trial - w
         loss, raw = objective.evaluate(trial)
-        new_value, new_gradient = prior.apply(trial, loss, raw)
-        linear, rise = dot(steepest, step) if prior.l1 else slope * length, new_value - value
+        new_value, new_gradient = penalty.apply(trial, loss, raw)
+        linear, rise = dot(steepest, step) if penalty.l1 else slope * length, new_value - value
         if abs(rise) < noise:  # the gradients tell a change this small better than the values do
             rise = linear + (dot(new_gradient, step) - dot(gradient, step)) / 2
         if rise < 1e-4 * min(0.0, linear):
@@ -147,14 +136,6 @@ def _direction(
         following = history[min(n + 1, len(history) - 1)][1]
         product = add_scaled(q, kind(shares.pop() - product / bend), step, following)
     return q
-
-
-@kernel
-def _pseudo_gradient(w: Array, gradient: Array, l1: Array, out: Array) -> None:
-    """The smallest subgradient of the objective with its L1 term."""
-    for j in range(len(w)):
-        up, down = gradient[j] + l1[j], gradient[j] - l1[j]
-        out[j] = up if w[j] > 0 else down if w[j] < 0 else min(up, 0) + max(down, 0)
 
 
 @kernel

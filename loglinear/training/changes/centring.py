@@ -13,6 +13,7 @@ from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block, DenseBlock, SparseBlock
 from loglinear.training.objective import Objective
+from loglinear.training.penalty import Penalty
 
 _INPUTS = 1  # the grid after the bias
 _SAMPLE = 16  # rows
@@ -26,33 +27,38 @@ class Centring:
     columns: Array
     centres: Array
 
-    @classmethod
-    def of(cls, objective: Objective, free: int) -> "Centring":
-        """Centre the columns that every example has and that stay well clear of zero."""
-        grid, none = objective.problem.layout.grids[_INPUTS], np.empty(0, np.int64)
-        if free != grid.columns or not grid.whole or not (found := objective.sum(_offsets)[0]):
-            return cls(objective, none, none)
-        columns, centres = found[0]
-        if len(columns):
-            everywhere = objective.sum(_absences, columns)[0] == 0
-            columns, centres = columns[everywhere], centres[everywhere]
-        if len(columns):
-            shift = np.zeros(grid.attributes, objective.dtype)
-            shift[columns] = centres
-            objective = Objective(
-                objective.problem, objective.shards.map(_shifted, shift), objective.dtype
-            )
-        return cls(objective, columns, centres)
+    def penalty(self, penalty: Penalty) -> Penalty:
+        return penalty
 
-    def moved(self, w: Array, sign: int) -> Array:
-        """Weights for the centred columns (+1) from those for the given ones, or back (−1)."""
-        if not len(self.columns):
-            return w
+    def forward(self, w: Array) -> Array:
+        return self._moved(w, 1)
+
+    def back(self, w: Array) -> Array:
+        return self._moved(w, -1)
+
+    def _moved(self, w: Array, sign: int) -> Array:
         w = w.astype(np.float64)
         bias, inputs = self.objective.problem.layout.split(w)[: _INPUTS + 1]
         bias += sign * (self.centres @ inputs.reshape(-1, len(bias))[self.columns])
-        bias -= bias.mean()
+        bias -= bias.mean() * (len(bias) > 1)
         return w
+
+
+def centred(objective: Objective, penalty: Penalty) -> Centring | None:
+    """The change, for the columns that every example has and that stay well clear of zero."""
+    grid = objective.problem.layout.grids[_INPUTS]
+    if penalty.free != grid.columns or not grid.whole or not (found := objective.sum(_offsets)[0]):
+        return None
+    columns, centres = found[0]
+    if len(columns):
+        everywhere = objective.sum(_absences, columns)[0] == 0
+        columns, centres = columns[everywhere], centres[everywhere]
+    if not len(columns):
+        return None
+    shift = np.zeros(grid.attributes, objective.dtype)
+    shift[columns] = centres
+    shards = objective.shards.map(_shifted, shift)
+    return Centring(objective.changed(objective.problem, shards), columns, centres)
 
 
 def _valued(batch: Minibatch) -> list[Block]:

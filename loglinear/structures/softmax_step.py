@@ -1,0 +1,95 @@
+"""Dual ascent's proposal for one example whose outputs are single cells."""
+
+import math
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import inline
+from loglinear.engine.vectors import (
+    exp,
+    item,
+    largest,
+    load,
+    log,
+    maximum,
+    minimum,
+    store,
+    total,
+    zeros_as,
+)
+from loglinear.structures.protocols import Visit
+
+NEVER = -40.0  # the logarithm of a probability too small to matter, whose square is still normal
+SETTLED = 0.1  # what a Newton step leaves unsolved, (q + 1) · β · step², that hardly matters
+MOST_STEPS = 50  # from a start on the right side of the root, a few are enough
+_PADDING, _LOG_P, _TARGET, _LOG_BETA, _DAMPING, _STEP = range(ROWS := 6)  # rows of the workspace
+
+
+@inline
+def _log_softmax(visit: Visit, size: int, work: Array) -> float:
+    """Fill the row of log p, and return log Z."""
+    zero, lanes, log_p = zeros_as(work, visit.lanes), len(visit.lanes), work[_LOG_P]
+    top, mass = zero - math.inf, zero
+    for k in range(0, size, lanes):
+        row = load(visit.scores, k, zero) + load(work[_PADDING], k, zero)
+        store(log_p, k, row)
+        top = maximum(top, row)
+    shift = largest(top)
+    for k in range(0, size, lanes):
+        mass += exp(load(log_p, k, zero) - shift)
+    rest = log(zero + total(mass))
+    for k in range(0, size, lanes):
+        store(log_p, k, maximum(load(log_p, k, zero) - shift - rest, NEVER))
+    return float(shift) + largest(rest)
+
+
+@inline
+def propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
+    """From the old distribution α, the β that the model will agree with after the update.
+
+    With q the curvature, it solves log β + q·β = log p + q·α − ν and Σβ = 1. Newton's method finds
+    u = log β and ν together, from max(α, p): the root lies between the two.
+    """
+    work, beta, weight = workspace[0], visit.proposal, item(visit.weights, 0)
+    zero, lanes, sites = zeros_as(work, visit.lanes), len(visit.lanes), len(visit.gold)
+    size, gold, q = sites * visit.width, 0, zero + visit.curvature * weight
+    for site in range(sites):
+        gold += (site * visit.width + item(visit.gold, site)) * (item(visit.gold, site) >= 0)
+    loss = _log_softmax(visit, size, work) - item(visit.scores, gold)
+    for k in range(0, size, lanes):
+        store(beta, k, load(visit.residuals, k, zero) * (1 / weight))
+    beta[gold] += 1
+    for k in range(0, size, lanes):
+        alpha, log_p = load(beta, k, zero), load(work[_LOG_P], k, zero)
+        start = maximum(alpha, exp(log_p))
+        store(work[_TARGET], k, log_p + q * alpha)
+        store(work[_LOG_BETA], k, log(start))
+        store(beta, k, start)
+    for _ in range(MOST_STEPS):
+        mass = slope = zero
+        for k in range(0, size, lanes):
+            now, u = load(beta, k, zero), load(work[_LOG_BETA], k, zero)
+            damping = 1 / (1 + q * now)
+            step = (load(work[_TARGET], k, zero) - u - q * now) * damping
+            store(work[_STEP], k, step)
+            store(work[_DAMPING], k, damping)
+            mass, slope = mass + now * (1 + step), slope + now * damping
+        nu, mass, unsolved = (total(mass) - 1) / total(slope), zero, zero
+        for k in range(0, size, lanes):
+            step = load(work[_STEP], k, zero) - load(work[_DAMPING], k, zero) * nu
+            u = load(work[_LOG_BETA], k, zero)
+            step = minimum(step, minimum(0 - u, 4 - 0.5 * u))  # exp would overshoot a long step up
+            u = maximum(u + step, NEVER)
+            now = exp(u)
+            store(work[_LOG_BETA], k, u)
+            store(beta, k, now)
+            mass, unsolved = mass + now, maximum(unsolved, step * step * (q * now + now))
+        if largest(unsolved) < SETTLED:
+            break
+    mass, entropy = zero + total(mass), zero
+    shift, factor = log(mass), weight / mass
+    for k in range(0, size, lanes):
+        now = load(beta, k, zero) * factor
+        entropy += now * (shift - load(work[_LOG_BETA], k, zero))
+        store(beta, k, now)
+    beta[gold] -= weight
+    return weight * loss, total(entropy)

@@ -1,0 +1,143 @@
+"""The change of a free bias that makes each label's expected count equal its observed count.
+
+Only then is a tangent level along the bias, as a bound needs. The bias multiplies the
+probabilities, q ∝ p · exp(t), so the search for t reads those and never the features.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import CellBlock
+from loglinear.engine.jit import kernel
+from loglinear.engine.vectors import item
+from loglinear.parallel.shards import Shards
+from loglinear.structures.protocols import Flat
+from loglinear.training.conjugate_gradients import conjugate_gradients
+from loglinear.training.objective import Objective
+
+# The tilt that rounding leaves is charged as if the optimum lay this far away in the scores, which
+# is a factor of 10⁴³ in every probability that the weight touches.
+RADIUS = 100.0
+_SHARE = 0.05  # of the gap allowed, what that charge may take
+_MOST_STEPS = 30  # a label that is never right needs one for each factor of e
+_LONGEST_STEP = 2.0  # where Newton's method for a softmax still converges
+
+
+class Cells(NamedTuple):
+    """The probabilities of some examples' outputs, which are rows of `p` between the `bounds`."""
+
+    p: Array
+    bounds: Array
+    weights: Array
+    gold: Array
+    labels: Array  # of each row, if it has one cell; empty if the columns are the labels
+    independent: bool
+
+    def tilted(self, shift: Array) -> Array:
+        """q, in the shape of p."""
+        _tilt(self, np.exp(shift), shift[:0], np.zeros((3, len(shift))), q := np.zeros_like(self.p))
+        return q
+
+    def residuals(self) -> Array:
+        """s · (p − gold), flat."""
+        residuals, sites = self.p.copy(), np.flatnonzero(self.gold >= 0)
+        residuals[sites, self.gold[sites]] -= 1
+        residuals *= np.repeat(self.weights, np.diff(self.bounds)).astype(self.p.dtype)[:, None]
+        return residuals.reshape(-1)
+
+    def entropies(self) -> Array:
+        """Of each example's distribution."""
+        p = np.hstack([self.p, 1 - self.p]) if self.independent else self.p
+        terms = np.vecdot(p, np.log(np.maximum(p, np.finfo(p.dtype).tiny)))
+        return -np.add.reduceat(terms, self.bounds[:-1], dtype=float)
+
+
+def is_level(tilts: Array, allowed: float) -> bool:
+    """Whether the charge for these slopes along the bias is negligible."""
+    return bool(RADIUS * np.abs(tilts).sum() <= _SHARE * allowed)
+
+
+def best_bias(objective: Objective, w: Array, free: int, allowed: float) -> tuple[Array, Array]:
+    """`balanced`, for the model's own probabilities."""
+    return balanced(objective.map(_cells, objective.problem.layout.spread(w), free), free, allowed)
+
+
+def balanced(cells: Shards, labels: int, allowed: float) -> tuple[Array, Array]:
+    """The shift t by Newton's method, and how far each count then is from the observed one."""
+    shift = np.zeros(labels)
+    for _ in range(_MOST_STEPS):
+        excess, diagonal, _ = cells.sum(_sums, shift, shift[:0])[0]
+        if is_level(excess, allowed):
+            break
+        inverse = 1 / (diagonal + 1e-12 * diagonal.max() + 1e-300)
+        step = conjugate_gradients(
+            lambda v: cells.sum(_sums, shift, v)[0][2],  # noqa: B023
+            excess,
+            inverse.__mul__,
+            max(1e-4, min(0.1, _SHARE * allowed / RADIUS / np.abs(excess).sum() / 3)),
+        )
+        shift = shift + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
+    else:
+        excess = cells.sum(_sums, shift, shift[:0])[0][0]
+    return shift, np.abs(excess)
+
+
+def labels_of(cells: Array, ids: Array, free: int, sites: int) -> Array:
+    """Which weight of the bias each site has, if the bias is among these single weights."""
+    biased = ids < free
+    labels = np.zeros(sites * biased.any(), np.int64)
+    labels[cells[biased]] = ids[biased]
+    return labels
+
+
+def _cells(batch: Minibatch, problem: Problem, operands: list[Array], free: int) -> Iterator[Cells]:
+    scores = problem.scores(batch, operands)
+    problem.structure.marginals(scores, np.ones(len(batch.weights)))
+    independent, labels = cast(Flat, problem.structure).independent, np.empty(0, np.int64)
+    for block in batch.blocks:
+        if isinstance(block, CellBlock) and not len(labels):
+            labels = labels_of(block.cells, block.ids, free, len(scores.nodes))
+    yield Cells(scores.nodes, batch.bounds, batch.weights, batch.gold, labels, independent)
+
+
+def _sums(items: Iterable[Cells], shift: Array, direction: Array) -> tuple[Array]:
+    sums, factors = np.zeros((3, len(shift))), np.exp(shift)
+    for cells in items:
+        _tilt(cells, factors, direction, sums, cells.p[:0])
+    return (sums,)
+
+
+@kernel
+def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Array) -> None:
+    """Add to `sums` the expected less the observed counts under q and their variances or, given a
+    `direction`, the Hessian's product with it. Write q to `out`, if that has rows."""
+    p, width = cells.p, cells.p.shape[1]
+    columns, excess, variances, product = min(width, len(factors)), sums[0], sums[1], sums[2]
+    for i in range(len(cells.weights)):
+        sites, mass, mean = range(cells.bounds[i], cells.bounds[i + 1]), 0.0, 0.0
+        for site in sites:
+            first = cells.labels[site] if len(cells.labels) else 0
+            for k in range(columns):
+                q = item(p, site * width + k) * item(factors, first + k)
+                mass += q
+                mean += q * item(direction, first + k) if len(direction) else 0.0
+        inverse = 1 / (mass + 1 - p[i, 0] if cells.independent else mass)
+        weight, mean = cells.weights[i], mean * inverse
+        for site in sites:
+            first = cells.labels[site] if len(cells.labels) else 0
+            for k in range(columns):
+                label = np.uintp(first + k)
+                q = item(p, site * width + k) * factors[label] * inverse
+                if len(direction):
+                    product[label] += weight * q * (direction[label] - mean)
+                else:
+                    excess[label] += weight * q
+                    variances[label] += weight * q * (1 - q)
+                if len(out):
+                    out[np.uintp(site), np.uintp(k)] = q
+            if cells.gold[site] >= 0:
+                excess[first + cells.gold[site]] -= weight

@@ -1,0 +1,90 @@
+"""Empty columns and hash buckets, left out. Their weights are 0 at the optimum."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import Block, CellBlock, SparseBlock
+from loglinear.engine.layout import Grid, Layout
+from loglinear.training.objective import Objective
+from loglinear.training.penalty import Penalty
+
+# Finding the empty columns costs a pass over the entries, so there must be more weights than
+# that, and enough of them must go.
+_WEIGHTS_PER_ENTRY, _MOST_KEPT = 1.0, 0.8
+
+
+@dataclass
+class Compaction:
+    """The objective in the weights at `places`, of `size` in all."""
+
+    objective: Objective
+    places: Array
+    size: int
+
+    def penalty(self, penalty: Penalty) -> Penalty:
+        return penalty.restricted(self.places, penalty.free)
+
+    def forward(self, w: Array) -> Array:
+        return w[self.places]
+
+    def back(self, w: Array) -> Array:
+        whole = np.zeros(self.size, w.dtype)
+        whole[self.places] = w
+        return whole
+
+
+def compacted(objective: Objective, penalty: Penalty) -> Compaction | None:
+    """The change, if it is worth making."""
+    layout = objective.problem.layout
+    if layout.size < _WEIGHTS_PER_ENTRY * objective.totals.entries:
+        return None
+    grids, places, kept = list(layout.grids), [], {}
+    for number, (grid, start) in enumerate(zip(layout.grids, layout.starts, strict=False)):
+        attributes = None
+        if grid.size and grid.pairs is None and start >= penalty.free:
+            attributes = np.flatnonzero(objective.sum(_used, number)[0])
+        if attributes is None or len(attributes) > _MOST_KEPT * grid.attributes:
+            places.append(np.arange(start, start + grid.size))
+            continue
+        kept[number] = attributes
+        grids[number] = Grid(
+            len(attributes), grid.columns, None, grid.target, grid.width, grid.dense
+        )
+        places.append(
+            (start + attributes[:, None] * grid.columns + np.arange(grid.columns)).ravel()
+        )
+    if not kept:
+        return None
+    problem, all_places = replace(objective.problem, layout=Layout(grids)), np.concatenate(places)
+    shards = objective.shards.map(_renumbered, kept, all_places)
+    return Compaction(objective.changed(problem, shards), all_places, layout.size)
+
+
+def _used(batches: Iterable[Minibatch], problem: Problem, number: int) -> tuple[Array]:
+    grid, start = problem.layout.grids[number], problem.layout.starts[number]
+    used = np.zeros(grid.attributes, bool)
+    for block in (block for batch in batches for block in batch.blocks):
+        if isinstance(block, CellBlock):
+            places = block.ids[(block.ids >= start) & (block.ids < start + grid.size)]
+            used[(places - start) // grid.columns] = True
+        elif block.operand == number + 1:
+            used[block.rows.ids if isinstance(block, SparseBlock) else slice(None)] = True
+    return (used,)
+
+
+def _renumbered(batch: Minibatch, kept: dict[int, Array], places: Array) -> Iterator[Minibatch]:
+    def renumbered(block: Block) -> Block:
+        if isinstance(block, CellBlock):
+            return replace(block, ids=np.searchsorted(places, block.ids).astype(np.uint32))
+        if isinstance(block, SparseBlock) and block.operand - 1 in kept:
+            attributes = kept[block.operand - 1]
+            new_ids = np.empty(attributes.max(initial=0) + 1, np.uint32)
+            new_ids[attributes] = np.arange(len(attributes))
+            return replace(block, rows=block.rows._replace(ids=new_ids[block.rows.ids]))
+        return block
+
+    yield replace(batch, blocks=list(map(renumbered, batch.blocks)))

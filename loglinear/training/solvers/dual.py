@@ -1,0 +1,240 @@
+"""Dual coordinate ascent, for any structure that has a kernel for one example.
+
+Each example keeps marginals μ, and the weights follow the counts Σ s · Aᵀ·(gold − μ). A visit moves
+one μ towards the model's own, and so only the weights of that example. Each example's share of the
+duality gap says how much it needs a visit.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, aligned_zeros, dot
+from loglinear.engine.blocks import CellBlock
+from loglinear.engine.threads import run_groups
+from loglinear.engine.vectors import LANES
+from loglinear.parallel.disk import SpillingShards
+from loglinear.structures.protocols import Flat, Visitable
+from loglinear.training import balance
+from loglinear.training.elastic_net import ElasticNet
+from loglinear.training.iterate import Iterate, Solver, Task
+from loglinear.training.objective import Objective
+from loglinear.training.penalty import Penalty
+from loglinear.training.solvers.design import has_design
+from loglinear.training.solvers.dual_kernels import (
+    ASSIGN,
+    MEASURE,
+    STEP,
+    Model,
+    Parts,
+    Pool,
+    Scratch,
+    replace_residuals,
+    visitor,
+)
+from loglinear.training.solvers.dual_pools import (
+    BYTES_PER_UNIT,
+    Pools,
+    add_exposures,
+    set_curvatures,
+)
+from loglinear.training.solvers.dual_weights import DualWeights, Placement, Sums
+
+_WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
+_THREADED_WORK = 1 << 19  # multiplications in a pass that repay waking a thread
+_RECENTRINGS = 3  # in each sweep; more would outrun the marginals
+_EVEN_SHARE = 0.15  # of the visits, spread evenly so that no gap stays unseen
+_FADING = 0.4  # of two examples that contradict each other, only one at a time shows a gap
+_LAG, _EASING = 1.0, 2.0  # where the damped weights hold most of the gap, damping is eased so much
+
+
+class DualAscent:
+    """Keeps its dual variables between calls, so that a path of priors starts warm."""
+
+    def __init__(self, task: Task) -> None:
+        self.objective, self.threads, totals = task.objective, task.threads, task.objective.totals
+        self.structure = cast(Visitable, task.objective.problem.structure)
+        self.visit, self.random = visitor(self.structure.proposer), np.random.default_rng(task.seed)
+        self.placement = Placement(task.objective, task.penalty.free)
+        self.pools = Pools(task.objective, self.placement.skipped)
+        self.work = (totals.entries + 20 * totals.sites) * self.pools.width  # about, in one pass
+        self.exact = totals.sites == len(self.pools.sizes) and CellBlock not in totals.blocks
+        self.easing = 1.0
+        self.scratch, self.weights = self._scratch(), self._weights(task.penalty)
+        if task.start is not None:
+            self._resume(task.penalty, task.first_weights())
+
+    def _weights(self, penalty: Penalty) -> DualWeights:
+        """Zeros, with gains and curvatures that suit the penalty."""
+        weights = DualWeights(
+            self.placement, self.objective, penalty, self._exposures(penalty), self.easing
+        )
+        for pool, _ in self.pools.each(self.random):
+            set_curvatures(
+                pool, weights.gains, float(weights.gains.bias[0]) * self.placement.skipped
+            )
+        return weights
+
+    def _exposures(self, penalty: Penalty) -> tuple[Array, Array]:
+        if self.exact:  # a step that is solved exactly gains nothing from damping
+            return np.zeros(1), np.zeros(1)
+        (rows, _), _, (singles, _), _ = self.placement.shapes
+        exposures = np.zeros(rows, self.objective.dtype), np.zeros(singles, self.objective.dtype)
+        for pool, _ in self.pools.each(self.random):
+            add_exposures(pool, 1 / penalty.weakest, *exposures)
+        return exposures
+
+    def _reprice(self, penalty: Penalty) -> None:
+        """Take the same dual variables under another penalty or damping."""
+        old, self.weights = self.weights, self._weights(penalty)
+        self.weights.start(old.counts(), old.flat())
+
+    def _scratch(self) -> Scratch:
+        problem, dtype, pools = self.objective.problem, self.objective.dtype, self.pools
+        longest, bounds = max(1, int(pools.sizes.max())), np.zeros(pools.most + 1, np.int64)
+        shape = problem.structure.blank(bounds, problem.labels, dtype, False)
+        flat = aligned_zeros((3, pools.shared + longest * pools.width), dtype)
+        return Scratch(flat[0], flat[1], flat[2], self.structure.workspace(shape, longest, dtype))
+
+    def _model(self, mode: int, given: Parts | None = None) -> Model:
+        weights, lanes = self.weights, (0,) * min(self.pools.width, LANES)
+        parts = given or weights.parts, weights.parts, weights.gains
+        exact = self.exact and weights.threshold is None
+        return Model(*parts, weights.threshold, self.objective.problem.labels, lanes, mode, exact)
+
+    def _run(self, pool: Pool, order: Array, model: Model) -> None:
+        """Visit some units. Only a measurement, which changes no weight, can take threads."""
+        threads = self.threads if model.mode == MEASURE and self.work > _THREADED_WORK else 1
+        size = max(1, _WORK_AT_ONCE * len(self.pools.sizes) // self.work)
+
+        def run(slices: Iterable[Array]) -> None:
+            scratch = self.scratch if threads == 1 else self._scratch()
+            for some in slices:
+                self.visit(pool, some, model, scratch)
+
+        parts = np.array_split(order, threads) if threads > 1 else [order]
+        run_groups(run, [[part[n : n + size] for n in range(0, len(part), size)] for part in parts])
+
+    def _over_all(self, model: Model) -> None:
+        for pool, units in self.pools.each(self.random):
+            self._run(pool, np.flatnonzero(self.pools.live[units]), model)
+
+    def _resume(self, penalty: Penalty, w: Array) -> None:
+        """Start from μ = p(w), unless the dual objective is lower there than with no start."""
+        value, gradient = penalty.apply(w, *self.objective.evaluate(w))
+        steepest = penalty.steepest(w, gradient)
+        if dot(steepest, steepest) / (2 * penalty.weakest) < value:
+            self._over_all(self._model(ASSIGN, self.weights.like(w)))
+            self.weights.settle(recentre=False)
+            self.weights.start(self.weights.counts(), w)
+
+    def iterates(self, task: Task) -> Iterator[Iterate]:
+        """An iterate for each sweep, which visits as many sites as the data has."""
+        if task.penalty is not self.weights.penalty:
+            self._reprice(task.penalty)
+        pools, previous = self.pools, 0.0
+        chances, need = pools.live.astype(float), np.zeros(len(pools.live))
+        while True:
+            sums, weights = self._sweep(chances), self.weights
+            if math.isnan(seen := float(pools.gaps.sum())):  # the structure refused the scores
+                yield Iterate(task.first_weights, task.value(task.first_weights()), math.inf)
+                return
+            # A unit's gap was seen before its last visit, so their sum lags behind the truth.
+            seen = max(0.0, seen)
+            gap, previous = seen * math.sqrt(seen / previous if previous > seen else 1), seen
+            gap += max(0.0, sums.gap) + sums.imbalance
+            dual = float(pools.entropies.sum()) - weights.conjugate() - sums.conjugate
+            value = max(0.0, dual) + gap
+            yield Iterate(weights.flat, value, gap, False, self._check, measured=False)
+            if gap <= self.objective.noise(value) / 4:
+                return
+            if sums.gap > _LAG * seen and not self.exact:
+                self.easing *= _EASING
+                self._reprice(task.penalty)
+            shown = np.maximum(pools.needs, np.abs(pools.gaps)) / pools.sizes.clip(1)
+            need = np.maximum(np.sqrt(shown), _FADING * need)
+            pools.needs[:] = 0
+            mean = float(need @ pools.sizes) / float(pools.live @ pools.sizes)
+            chances = (need * ((1 - _EVEN_SHARE) / max(mean, 1e-300)) + _EVEN_SHARE) * pools.live
+
+    def _sweep(self, chances: Array) -> Sums:
+        """Visit each unit `chances` times, on average."""
+        done, due, model = 0, 1, self._model(STEP)
+        for pool, units in self.pools.each(self.random):
+            visits = (chances[units] + self.random.random(len(pool.gaps))).astype(np.int64)
+            self.random.shuffle(order := np.repeat(np.arange(len(visits)), visits))
+            for part in np.array_split(order, _RECENTRINGS):
+                self._run(pool, part, model)
+                done += len(visits)  # in thirds of a unit
+                if done >= due * len(chances):
+                    sums, due = self.weights.settle(recentre=True), due + 1
+        return sums
+
+    def _check(self, allowed: float) -> Iterate:
+        """The objective, and the height of the loss above the units' planes: a proven gap."""
+        weights, pools = self.weights, self.pools
+        gap = self._balance(allowed) if weights.penalty.free else 0.0
+        gap += max(0.0, weights.settle(recentre=False).gap)
+        self._over_all(self._model(MEASURE))
+        value = float(pools.losses.sum()) + weights.penalty.value(weights.flat())
+        return Iterate(weights.flat, value, min(value, gap + max(0.0, pools.gaps.sum())), True)
+
+    def _balance(self, allowed: float) -> float:
+        """Tilt every μ so that the planes' sum is level along the bias; return the charge left."""
+        pools, weights, free = self.pools, self.weights, self.weights.penalty.free
+        each = (self._cells(pool) for pool, _ in pools.each(self.random))
+        shift, excess = balance.balanced(
+            SpillingShards(each, 1, pools.shards.budget), free, allowed
+        )
+        bias = (weights.parts.bias if self.placement.skipped else weights.parts.singles).flat[:free]
+        for pool, _ in pools.each(self.random):
+            cells = self._cells(pool)
+            cells = cells._replace(p=cells.tilted(shift))
+            pool.entropies[:] = pool.weights * cells.entropies()
+            replace_residuals(pool, cells.residuals(), self._model(STEP), self.scratch)
+        weights.level(bias)
+        return balance.RADIUS * float(excess.sum())
+
+    def _cells(self, pool: Pool) -> balance.Cells:
+        """The distributions μ."""
+        weights, dtype = np.repeat(pool.weights, np.diff(pool.bounds)), self.objective.dtype
+        inverse = np.divide(1, weights, np.zeros(len(weights)), where=weights > 0).astype(dtype)
+        p = pool.residuals.reshape(-1, self.pools.width) * inverse[:, None]
+        p[(gold := np.flatnonzero(pool.gold >= 0)), pool.gold[gold]] += 1
+        labels = balance.labels_of(
+            pool.design.cells,
+            pool.design.ids,
+            self.weights.penalty.free * (not self.placement.skipped),
+            len(p),
+        )
+        independent = cast(Flat, self.structure).independent
+        return balance.Cells(
+            p.clip(0, 1, p), pool.bounds, pool.weights, pool.gold, labels, independent
+        )
+
+
+def _iterates(task: Task) -> Iterator[Iterate]:
+    key = DualAscent, task.objective.dtype
+    if key not in task.kept:
+        task.kept[key] = DualAscent(task)
+    return cast(DualAscent, task.kept[key]).iterates(task)
+
+
+def _needs(objective: Objective, penalty: Penalty) -> str | None:
+    structure, shards = objective.problem.structure, objective.shards
+    if not isinstance(structure, Visitable) or objective.totals.partial:
+        return "a classifier or a chain, with every label known"
+    if not has_design(objective):
+        return "features that are neither conditioned transitions nor features of the label"
+    if not isinstance(penalty, ElasticNet) or not penalty.weakest:
+        return "a positive l2"
+    if not isinstance(shards, SpillingShards):
+        return "the data on one machine"
+    if objective.totals.examples * BYTES_PER_UNIT > shards.budget:
+        return f"a `memory` of {3 * BYTES_PER_UNIT} bytes for each example"
+    return None
+
+
+SOLVER = Solver(_iterates, _needs)

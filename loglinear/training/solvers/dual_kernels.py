@@ -1,0 +1,231 @@
+"""Dual ascent's visit to some examples: score them, let the structure propose, and step.
+
+Each *unit*, one example or a few short ones, keeps a plane under its loss: h + r · scores, where
+the residuals r = s · (μ − gold) and the entropy h are those of some distribution over its outputs.
+A mix of two such planes lies under the loss too, so the step is the best mix of the old plane and
+the proposed one, and the height of the loss above the planes is always a proven gap.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.jit import inline, kernel
+from loglinear.engine.kernels import expect_row, gain_of, is_cold, score_row, shrunk
+from loglinear.engine.vectors import item, load, prefetch, store, total, zeros1, zeros_as
+from loglinear.structures.protocols import Visit
+from loglinear.training.solvers.design import Design
+
+MEASURE, STEP, ASSIGN = range(3)  # only find the gaps; take the best mix; take the model's own p
+_UNDERSHOOT = 0.85  # the best mix for one unit overshoots for the next; 0.8 to 0.9 save most passes
+_OVERSHOOT = 1.5  # a step this many times the best gains little, and at 2 it starts to lose
+_RETRIES = 4  # without L1 the first correction is exact
+_ROUNDING = 100  # units of rounding error: a step that moves no score by more says nothing
+
+
+class Pool(NamedTuple):
+    """Units that may be visited in any order."""
+
+    design: Design
+    singles: Array  # where each unit's single weights start in the design
+    firsts: Array  # each unit's first example
+    bounds: Array
+    gold: Array
+    weights: Array
+    residuals: Array  # unit after unit: the edges, and then the nodes
+    entropies: Array
+    curvatures: Array  # a step δ in the residuals moves the scores by about −curvature · δ
+    gaps: Array  # as last seen
+    needs: Array  # the sum of those seen
+    losses: Array
+
+
+class Parts(NamedTuple):
+    """The weights as rows, before the threshold; or the gain of each row. NaN marks no weight."""
+
+    table: Array
+    edges: Array
+    singles: Array
+    bias: Array  # a row that every site has
+
+
+class Model(NamedTuple):
+    """What the visits of one call share. They score by `given`, and move `moved`."""
+
+    given: Parts
+    moved: Parts
+    gains: Parts  # how far a row moves for each unit of its count
+    threshold: float | None  # None if no weight is shrunk or absent
+    labels: int
+    lanes: tuple[int, ...]
+    mode: int
+    exact: bool  # the curvatures hold for every δ, so that a step needs no check
+
+
+class Scratch(NamedTuple):
+    """Flat scores of one unit, and the structure's own room."""
+
+    scores: Array
+    proposal: Array
+    change: Array
+    workspace: tuple[object, ...]
+
+
+class _Unit(NamedTuple):
+    number: int
+    first: int  # site
+    last: int
+    size: int  # of its scores
+    start: int  # of its residuals
+
+
+@inline
+def _score(pool: Pool, unit: _Unit, model: Model, out: Array, cold: bool) -> None:
+    (table, edges, singles, bias), design, threshold = model.given, pool.design, model.threshold
+    zero, one, width = zeros_as(out, model.lanes), zeros1(out), table.shape[1]
+    origin = edges.size - unit.first * width
+    for at in range(0, edges.size, len(model.lanes)):
+        store(out, at, shrunk(load(edges, at, zero), threshold))
+    for site in range(unit.first, unit.last):
+        for k in range(0, width, len(model.lanes)):
+            row = shrunk(load(bias, k, zero), threshold) if len(bias) else zero
+            store(out, origin + site * width + k, row)
+        score_row(design.rows, site, table, out, origin + site * width, threshold, cold)
+    for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
+        weight = shrunk(load(singles, item(design.ids, e), one), threshold)
+        at = origin + item(design.cells, e)
+        amount = weight * item(design.values, e) if len(design.values) else weight
+        store(out, at, load(out, at, one) + amount)
+
+
+@inline
+def _move(pool: Pool, unit: _Unit, model: Model, scratch: Scratch, share: float) -> None:
+    """Add a share of the step in `proposal` to the residuals, and move the weights to match."""
+    (table, edges, singles, bias), design, gains = model.moved, pool.design, model.gains
+    change, zero, width = scratch.change, zeros_as(table, model.lanes), table.shape[1]
+    origin = edges.size - unit.first * width
+    for at in range(0, unit.size, len(model.lanes)):
+        old = load(pool.residuals, unit.start + at, zero)
+        new = old + load(scratch.proposal, at, zero) * share
+        store(pool.residuals, unit.start + at, new)
+        store(change, at, old - new)  # as it was rounded, or the weights would drift away
+    for at in range(0, edges.size, len(model.lanes)):
+        store(edges, at, load(edges, at, zero) + load(change, at, zero) * item(gains.edges, 0))
+    for site in range(unit.first, unit.last):
+        at = origin + site * width
+        for k in range(0, bias.size, len(model.lanes)):
+            store(bias, k, load(bias, k, zero) + load(change, at + k, zero) * item(gains.bias, 0))
+        expect_row(design.rows, site, table, change, at, gains.table, False)
+    for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
+        weight = item(design.ids, e)
+        amount = item(change, origin + item(design.cells, e)) * gain_of(gains.singles, weight)
+        singles[weight, 0] += amount * item(design.values, e) if len(design.values) else amount
+
+
+@inline
+def _step(
+    pool: Pool, unit: _Unit, model: Model, scratch: Scratch, gain: float, norm: float
+) -> float:
+    """Move by the share γ that maximises γ · gain − γ² · curvature · ‖δ‖² / 2, and return it.
+
+    The curvature is the one that the unit last showed. Scoring again shows the true one.
+    """
+    curvature, zero = item(pool.curvatures, unit.number), zeros_as(scratch.change, model.lanes)
+    bend, taken = curvature * norm, 0.0
+    share = 1.0 if model.mode == ASSIGN or gain >= _UNDERSHOOT * bend else _UNDERSHOOT * gain / bend
+    for _ in range(_RETRIES):
+        _move(pool, unit, model, scratch, share - taken)
+        taken, rounding = share, _ROUNDING * np.finfo(scratch.change.dtype).eps
+        if model.exact or model.mode == ASSIGN or curvature * bend * share**2 < rounding**2:
+            break
+        _score(pool, unit, model, scratch.change, False)
+        fall = zero
+        for at in range(0, unit.size, len(model.lanes)):
+            moved = load(scratch.scores, at, zero) - load(scratch.change, at, zero)
+            fall += moved * load(scratch.proposal, at, zero)
+        pool.curvatures[unit.number] = max(total(fall) / (share * norm), curvature / 4)
+        if total(fall) <= _OVERSHOOT * gain:
+            break
+        share *= gain / total(fall)
+    return taken
+
+
+@inline
+def _unit(pool: Pool, number: int, weights: Parts) -> _Unit:
+    first = item(pool.bounds, item(pool.firsts, number))
+    last = item(pool.bounds, item(pool.firsts, number + 1))
+    shared, width = weights.edges.size, weights.table.shape[1]
+    size = shared + (last - first) * width
+    return _Unit(number, first, last, size, number * shared + first * width)
+
+
+@inline
+def _fetch(pool: Pool, unit: _Unit) -> None:
+    """Start fetching what a later visit reads first."""
+    rows = pool.design.rows
+    prefetch(pool.residuals, unit.start)
+    for e in range(item(rows.indptr, unit.first), item(rows.indptr, unit.last), 16):
+        prefetch(rows.ids, e)
+        if len(rows.values):
+            prefetch(rows.values, e)
+
+
+@kernel
+def replace_residuals(pool: Pool, residuals: Array, model: Model, scratch: Scratch) -> None:
+    """Give every unit other residuals, and move the weights to match."""
+    for number in range(len(pool.gaps)):
+        unit = _unit(pool, number, model.moved)
+        for at in range(unit.size):
+            scratch.proposal[at] = residuals[unit.start + at] - pool.residuals[unit.start + at]
+        _move(pool, unit, model, scratch, 1.0)
+
+
+@functools.cache
+def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
+    """The kernel for a structure's proposer."""
+
+    def visit(pool: Pool, order: Array, model: Model, scratch: Scratch) -> None:
+        scores, proposal, given = scratch.scores, scratch.proposal, model.given
+        zero = zeros_as(scores, model.lanes)
+        for n in range(len(order)):
+            _fetch(pool, _unit(pool, item(order, min(n + 2, len(order) - 1)), given))
+            unit = _unit(pool, item(order, n), given)
+            number, residuals = unit.number, pool.residuals[unit.start :]
+            lo, hi = item(pool.firsts, number), item(pool.firsts, number + 1)
+            _score(pool, unit, model, scores, is_cold(given.table))
+            loss, entropy = propose(
+                Visit(
+                    scores,
+                    residuals,
+                    proposal,
+                    given.edges.size,
+                    given.table.shape[1],
+                    model.labels,
+                    model.lanes,
+                    pool.bounds[lo : hi + 1],
+                    pool.weights[lo:hi],
+                    pool.gold[unit.first : unit.last],
+                    item(pool.curvatures, number) * (model.mode == STEP),
+                ),
+                scratch.workspace,
+            )
+            height = slope = norm = zero
+            for at in range(0, unit.size, len(model.lanes)):
+                old, score = load(residuals, at, zero), load(scores, at, zero)
+                step = load(proposal, at, zero) - old
+                store(proposal, at, step)
+                height, slope, norm = height + old * score, slope + step * score, norm + step * step
+            rise = entropy - item(pool.entropies, number)
+            pool.gaps[number] = loss - item(pool.entropies, number) - total(height)
+            pool.needs[number] += abs(pool.gaps[number])
+            pool.losses[number] = loss
+            gain = rise + total(slope)  # how much higher the proposed plane is, at these scores
+            if model.mode == ASSIGN or (model.mode == STEP and gain > 0):
+                pool.entropies[number] += rise * _step(
+                    pool, unit, model, scratch, gain, total(norm)
+                )
+
+    return kernel(visit)

@@ -1,0 +1,133 @@
+"""The dual variables, and the data as pools of units for dual ascent to visit."""
+
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+import numpy as np
+
+from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.engine.arrays import Array, aligned_zeros, offsets, ranges
+from loglinear.engine.jit import inline, kernel
+from loglinear.engine.kernels import gain_of
+from loglinear.engine.vectors import item
+from loglinear.parallel.disk import FiledVector, SpillingShards
+from loglinear.training.objective import Objective
+from loglinear.training.solvers.design import design_of
+from loglinear.training.solvers.dual_kernels import Parts, Pool
+
+BYTES_PER_UNIT = 64  # that stay in memory even when the residuals are on disk
+_POOLS_IN_BUDGET = 4  # a pool is a copy of mapped batches, and is being built as the last one ends
+
+
+class Pools:
+    """All the data as one pool or, past the memory budget, random batches as many as it holds.
+
+    The first `skipped` grids are left out of the rows.
+    """
+
+    def __init__(self, objective: Objective, skipped: int) -> None:
+        problem, self.shards = objective.problem, cast(SpillingShards, objective.shards)
+        self.objective, self.skipped = objective, skipped
+        self.width, self.shared = problem.structure.widths(problem.labels)
+        self.shared *= problem.structure.linked
+        self.firsts, sizes, weights, sites = objective.sum(_units, self.width, self.shared)
+        self.sizes, self.live = np.concatenate(sizes), np.concatenate(weights) > 0
+        self.most = max(int(np.diff(firsts).max()) for firsts in self.firsts)  # examples in a unit
+        self.units = offsets([len(some) for some in sizes])
+        self.cells = self.units * self.shared + offsets(sites) * self.width
+        self.each_unit = np.zeros((5, self.units[-1]))  # the last fields of a pool
+        self.entropies, _, self.gaps, self.needs, self.losses = self.each_unit
+
+        size = objective.dtype.itemsize * int(self.cells[-1])
+        self.whole: Pool | None = None
+        self.count = (
+            1 + _POOLS_IN_BUDGET * (size + 12 * objective.totals.entries) // self.shards.budget
+        )
+        if self.shards.in_memory() is not None and size <= self.shards.budget:
+            residuals = aligned_zeros((self.cells[-1],), objective.dtype)
+            self.whole = self._pool(np.arange(len(sizes)), residuals, slice(None))
+        else:
+            self.filed = FiledVector(self.cells[-1], objective.dtype)
+
+    def each(self, random: np.random.Generator) -> Iterator[tuple[Pool, Array | slice]]:
+        """Pools that cover the data, each with its units' numbers. Changes to one are kept."""
+        if self.whole is not None:
+            yield self.whole, slice(None)
+            return
+        order = random.permutation(len(self.firsts))
+        for numbers in np.array_split(order, min(len(order), self.count)):
+            spans = [slice(*self.cells[n : n + 2]) for n in numbers]
+            units = ranges(self.units[numbers], np.diff(self.units)[numbers])
+            pool = self._pool(numbers, self.filed.read(spans), units)
+            yield pool, units
+            self.filed.write(spans, pool.residuals)
+            self.each_unit[:, units] = pool[-len(self.each_unit) :]
+
+    def _pool(self, numbers: Array, residuals: Array, units: Array | slice) -> Pool:
+        batches = [self.shards.item(number) for number in numbers]
+        design = design_of(batches, self.objective.problem.layout, self.width, self.skipped)
+        bounds = offsets(np.concatenate([np.diff(batch.bounds) for batch in batches]))
+        firsts = offsets(np.concatenate([np.diff(self.firsts[number]) for number in numbers]))
+        starts = (bounds[firsts] * self.width).astype(np.uint32)
+        return Pool(
+            design.astype(self.objective.dtype),
+            np.searchsorted(design.cells, starts),  # cells rise by site, which is enough here
+            firsts,
+            bounds,
+            np.concatenate([batch.gold for batch in batches]),
+            np.concatenate([batch.weights for batch in batches]),
+            residuals,
+            *(each[units] for each in self.each_unit),
+        )
+
+
+def _units(
+    batches: Iterable[Minibatch], problem: Problem, width: int, shared: int
+) -> tuple[list[Array], list[Array], list[Array], list[int]]:
+    """For each batch: its units' first examples, their sites and weights, and all its sites.
+
+    A unit keeps a row of edges, so short examples share one until their nodes take as much room.
+    """
+    firsts, sizes, weights, sites = [], [], [], []
+    for batch in batches:
+        starts = np.arange(len(batch.bounds))
+        if shared:
+            opens = np.diff(batch.bounds[:-1] * width // shared, prepend=-1) > 0
+            starts = np.append(np.flatnonzero(opens), len(batch.weights))
+        firsts.append(starts)
+        sizes.append(np.diff(batch.bounds[starts]))
+        weights.append(np.add.reduceat(batch.weights, starts[:-1]) * sizes[-1])
+        sites.append(int(batch.bounds[-1]))
+    return firsts, sizes, weights, sites
+
+
+@inline
+def _square(values: Array, e: int) -> float:
+    return item(values, e) ** 2 if len(values) else values.dtype.type(1)
+
+
+@kernel
+def add_exposures(pool: Pool, variance: float, of_rows: Array, of_singles: Array) -> None:
+    """Add min(1, s · x² / l2) for each entry: how much an example can hold the entry's weight."""
+    (indptr, ids, values), design = pool.design.rows, pool.design
+    for unit in range(len(pool.firsts) - 1):
+        for i in range(pool.firsts[unit], pool.firsts[unit + 1]):
+            factor, most = values.dtype.type(pool.weights[i] * variance), values.dtype.type(1)
+            for e in range(indptr[pool.bounds[i]], indptr[pool.bounds[i + 1]]):
+                of_rows[item(ids, e)] += min(most, factor * _square(values, e))
+        for e in range(pool.singles[unit], pool.singles[unit + 1]):
+            of_singles[item(design.ids, e)] += min(most, factor * _square(design.values, e))
+
+
+@kernel
+def set_curvatures(pool: Pool, gains: Parts, bias: float) -> None:
+    """The mean Σ gain · x² of each unit's sites, which is exact for one site with a row alone."""
+    (indptr, ids, values), design = pool.design.rows, pool.design
+    for unit in range(len(pool.firsts) - 1):
+        first, last = pool.bounds[pool.firsts[unit]], pool.bounds[pool.firsts[unit + 1]]
+        total = values.dtype.type(1e-30)
+        for e in range(indptr[first], indptr[last]):
+            total += gain_of(gains.table, item(ids, e)) * _square(values, e)
+        for e in range(pool.singles[unit], pool.singles[unit + 1]):
+            total += gain_of(gains.singles, item(design.ids, e)) * _square(design.values, e)
+        pool.curvatures[unit] = total / max(last - first, 1) + bias

@@ -1,0 +1,88 @@
+"""Dual ascent alone reaches the optimum of another solver, and its gap is a true bound."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.preprocessing import normalize
+
+from loglinear import CRF, MaxEnt
+from loglinear.features import Suffix, Word, joint_template
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+PRIORS = {
+    "ridge": {"l2": 0.5},
+    "weak": {"l2": 0.02},
+    "elastic net": {"l2": 0.2, "l1": 0.1},
+    "by feature": {"l2": lambda name, count: 0.2 + len(name) % 3, "l1": 0.05},
+    "spilled": {"l2": 0.5, "memory": 200_000},
+}
+
+
+@joint_template("dual-ending")
+def ending(word, label):
+    yield f"{(int(str(word)[1:]) + label) % 7}", 1 + label / 4
+
+
+def check(make, *data, **more):
+    dual = make(solver="dual").fit(*data, **more)
+    other = make(solver="lbfgs", tol=1e-7).fit(*data, **more)
+    result, optimum = dual.result_, other.result_.objective
+    assert (result.solver, result.converged, result.proven) == ("dual", True, True)
+    assert -1e-6 < 1 - optimum / result.objective <= result.gap + 1e-6
+    return dual
+
+
+@pytest.mark.parametrize("pairs", ["all", "seen"])
+@pytest.mark.parametrize("prior", PRIORS)
+def test_a_classifier(documents, prior, pairs):
+    counts, y = documents
+    weights = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(y))
+    check(lambda **o: MaxEnt(pairs=pairs, **PRIORS[prior], **o), normalize(counts), y, weights)
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("options", [{}, {"pairs": "all", "transitions": "seen", "bias": False}])
+def test_a_chain(sentences, prior, options):
+    X, y = sentences
+    X, y, weights = [[], *X], [[], *y], np.random.default_rng(0).uniform(0.2, 2, len(X) + 1)
+    templates = [Word().at(-1, 0), Suffix(1), ending]
+    model = check(lambda **o: CRF(templates, **PRIORS[prior], **options, **o), X, y, weights)
+    if prior == "ridge":
+        w = np.array(list(model.weights_.values()))
+        value = w @ w / 4 - weights @ model.log_probability(X, y)
+        assert model.result_.objective == pytest.approx(value, rel=1e-5)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("prior", ["ridge", "elastic net"])
+def test_a_choice_among_candidates(sentences, prior, bias):
+    words, labels = ([item for some in each for item in some] for each in sentences)
+    options = [
+        sorted({k, (k + 1) % 5, len(word) % 5}) for word, k in zip(words, labels, strict=True)
+    ]
+    make = lambda **o: MaxEnt([Word(), ending], bias=bias, **PRIORS[prior], **o)  # noqa: E731
+    check(make, words, labels, candidates=options)
+
+
+def test_a_long_document_of_repeated_words(sentences):
+    X, y = ([[item for some in each for item in some]] for each in sentences)
+    check(lambda **o: CRF([Word()], l2=1, **o), X + sentences[0], y + sentences[1])
+
+
+def test_a_warm_chain_needs_fewer_sweeps(sentences):
+    model = CRF([Word().at(-1, 0)], solver="dual", warm_start=True).fit(*sentences)
+    cold = model.result_.iterations
+    assert model.fit(*sentences).result_.iterations < cold
+
+
+def test_a_callback_sees_true_objectives_and_changes_nothing(documents):
+    (X, y), seen = documents, []
+
+    def watch(step):
+        w = step.model().coef_
+        seen.append(step.objective / ((w * w).sum() / 2 - step.model().log_probability(X, y).sum()))
+
+    plain, watched = (MaxEnt(l2=1, solver="dual", callback=c).fit(X, y) for c in (None, watch))
+    assert seen == pytest.approx([1] * plain.result_.iterations, rel=1e-4)
+    assert_array_equal(plain.coef_, watched.coef_)
