@@ -8,7 +8,7 @@ zero (a proximal point method). With the gain η = 1 / (l2 + κ), w = shrunk(η 
 bias is the case l2 = 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -109,7 +109,7 @@ class DualWeights:
         self.placement, self.penalty, dtype = placement, penalty, objective.dtype
         weakest, totals = penalty.weakest, objective.totals
         self.shrinkage = dtype.type(penalty.l1 / weakest)
-        self.threshold = self.shrinkage if penalty.l1 or placement.holes else None
+        self.threshold: Any = self.shrinkage if penalty.l1 or placement.holes else None
         self.parts = placement.spread(None)
         if placement.holes:
             present = placement.spread(np.ones(placement.layout.size, dtype))
