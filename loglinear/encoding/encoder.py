@@ -13,7 +13,7 @@ from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
 from loglinear.encoding.label_features import LabelFeatures
 from loglinear.encoding.labels import gold_of, numbered
 from loglinear.encoding.portions import Portion
-from loglinear.encoding.segments import lattices_of
+from loglinear.encoding.segments import lattices_of, narrowed
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import EDGES
 from loglinear.features.defaults import default_templates, segment_templates
@@ -76,6 +76,7 @@ class Encoder:
         vocabularies: dict[int, Vocabulary] = {}
         if templates is None and isinstance(structure, Lattice):
             templates = segment_templates(Texts(sample.inputs, sample.numbers), structure.sources)
+            structure = narrowed(structure, sample)
         elif templates is None:
             family, items = INPUT, _sites(structure, sample)[0]
             if candidates and not isinstance(sample.candidates[0][0], Hashable):

@@ -17,6 +17,9 @@ from loglinear.structures.lattice import Lattice
 from loglinear.structures.lattices import Lattices
 
 Labels = dict[Any, int]
+# Arcs of 2 for unknown words make half the lattice that arcs of 4 do. They serve if they miss so
+# small a share of the gold segments, in a sample that is large enough to tell.
+_FEW_UNKNOWN, _MISSED, _ENOUGH_SEGMENTS = 2, 0.005, 2000
 _UNITS_AT_ONCE = 1 << 15  # enough to share out the work of a template, with few arcs in memory
 
 
@@ -144,8 +147,23 @@ def _barred(lattices: Lattices, given: Given, arcs: Array) -> Array:
     return barred
 
 
+def narrowed(structure: Lattice, sample: Portion) -> Lattice:
+    """With fewer arcs for unknown words, if the sample shows that its lexicon hardly needs them."""
+    if not structure.has_lexicon or sample.outputs is None:
+        return structure
+    narrow = Lattice(structure.arcs, _FEW_UNKNOWN)
+    off = _off(narrow, sample)[1]
+    return narrow if len(off) >= _ENOUGH_SEGMENTS and off.mean() < _MISSED else structure
+
+
 def off_the_lattice(structure: Lattice, portion: Portion) -> Array:
     """For each example, whether a gold segment is one that prediction could not choose."""
+    owners, off = _off(structure, portion)
+    return np.bincount(owners[off], minlength=len(portion.numbers)) > 0
+
+
+def _off(structure: Lattice, portion: Portion) -> tuple[Array, Array]:
+    """For each gold segment: its example, and whether the lattice lacks it."""
     texts = Texts(portion.inputs, portion.numbers)
     given = Given.of(texts, portion.outputs)
     lattices = structure.lattices(texts, None, Spans(*given[:2]))
@@ -153,8 +171,7 @@ def off_the_lattice(structure: Lattice, portion: Portion) -> Array:
     limited = [
         _ruled_out(lattices, *pair) for pair in zip(arcs.tolist(), given.labels, strict=True)
     ]
-    off = lattices.added()[arcs] | np.array(limited, bool)
-    return np.bincount(lattices.owners[arcs[off]], minlength=len(texts.numbers)) > 0
+    return lattices.owners[arcs], lattices.added()[arcs] | np.array(limited, bool)
 
 
 def checked(portion: Portion) -> Portion:

@@ -5,13 +5,12 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.structures.arcs import Spans, Texts, ending_at_each_unit
 
-_SHORT = 2  # any stretch this long may be a word
-# So may a stretch of one script. Han characters and hiragana fill whole clauses with short words.
+# A stretch of one script may be a word. Han characters and hiragana fill clauses with short words.
 _WITHIN_RUN, _WITHIN_DENSE_RUN, _DENSE = 12, 4, ("C", "H")
 
 
 def unknown_words(texts: Texts, shapes: list[str], which: Array) -> list[Spans]:
-    """Short stretches, longer ones of one shape, and whole runs. Unit u has `shapes[which[u]]`."""
+    """Stretches of one shape, and whole runs of it. Unit u has `shapes[which[u]]`."""
     shapes = ["x" if shape == "X" else shape for shape in shapes]  # a capital starts no new run
     numbers = {shape: n for n, shape in enumerate(dict.fromkeys(["", "d", ".", ",", *shapes]))}
     limits = np.array([_WITHIN_DENSE_RUN if s in _DENSE else _WITHIN_RUN for s in numbers])
@@ -24,5 +23,7 @@ def unknown_words(texts: Texts, shapes: list[str], which: Array) -> list[Spans]:
     first[1:] |= kinds[1:] != kinds[:-1]
     starts = np.flatnonzero(first)
     within = np.minimum(units + 1 - starts[first.cumsum() - 1], limits[kinds])
-    short = ending_at_each_unit(np.maximum(within, np.minimum(texts.places + 1, _SHORT)))
-    return [short, Spans(starts, np.append(starts[1:], len(kinds))[: len(starts)])]
+    return [
+        ending_at_each_unit(within),
+        Spans(starts, np.append(starts[1:], len(kinds))[: len(starts)]),
+    ]

@@ -12,6 +12,7 @@ from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
+from loglinear.features import Lexicon
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
 from loglinear.structures.graph import Graph
@@ -44,6 +45,14 @@ class Segmenter(PathModel):
     constraints: Any = None
     structure: Lattice = field(default=property(_lattice, _use), init=False)  # type: ignore[assignment]
     _kind = "Segmenter"
+
+    def _check(self) -> None:
+        super()._check()
+        old = vars(self).get("_fitted") if self.warm_start else None
+        if old is not None and _sources(old.structure) != _sources(self.structure):
+            raise ValueError(
+                "a warm start cannot change arcs: keep the model's own, or set warm_start=False"
+            )
 
     def _pieces(self, portions: Iterator[Portion]) -> Iterator[Portion]:
         return chain.from_iterable(map(segments.in_pieces, portions))
@@ -95,6 +104,10 @@ class Segmenter(PathModel):
         """The F1 of the segments: one is right if its start, its stop and its label are."""
         data = self._portions(X, self._need(y), sample_weight)
         return self._accuracy(map(segments.checked, data), _matches)
+
+
+def _sources(lattice: Lattice) -> list[object]:
+    return [s.spec() if isinstance(s, Lexicon) else repr(s) for s in lattice.sources]
 
 
 def _matches(predicted: list[Segment], gold: list[Segment]) -> tuple[int, int]:

@@ -154,7 +154,8 @@ def _choice(encoder: Encoder) -> Any:
     """What an encoder without given templates took from its sample."""
     columns = None if encoder.matrix is None else encoder.vocabularies[encoder.matrix]
     shape = columns and (len(columns), getattr(columns, "labels", None))
-    return [template.spec() for template in encoder.templates], encoder.matrix, shape
+    specs = [template.spec() for template in encoder.templates]
+    return specs, encoder.matrix, shape, getattr(encoder.structure, "unknown", None)
 
 
 def _encode(job: bytes, number: int, **data: Any) -> _Partition | None:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.limits import require
 from loglinear.structures import lattice_best, lattice_sums
-from loglinear.structures.arcs import ArcSource, Spans, Texts, UpTo, as_sources
+from loglinear.structures.arcs import ArcFunction, ArcSource, Spans, Texts, UpTo, as_sources
 from loglinear.structures.base import Scores
 from loglinear.structures.graph import Graph, GraphScores
 from loglinear.structures.lattices import Lattices
@@ -26,15 +26,18 @@ class Lattice(Paths, name="Lattice"):
     """x is a string or a list of tokens, and y a list of (start, stop, label) that covers it.
 
     `arcs` are the segments to choose among: a greatest length, a `Lexicon`, a function of x that
-    yields (start, stop) or (start, stop, labels), or a list of those.
+    yields (start, stop) or (start, stop, labels), or a list of those. With a `Lexicon`, every
+    stretch of up to `unknown` units is an arc too.
     """
 
-    def __init__(self, arcs: Any = 8) -> None:
-        self.sources = as_sources(arcs)
+    def __init__(self, arcs: Any = 8, unknown: int = 4) -> None:
+        self.sources, self.unknown = as_sources(arcs), unknown
+        self.has_lexicon = not all(isinstance(s, UpTo | ArcFunction) for s in self.sources)
+        self._proposers = self.sources + as_sources(unknown) * self.has_lexicon
         self.arcs = self._described(lambda source: getattr(source, "function", source))
 
     def params(self) -> dict[str, Any]:
-        return {"arcs": self._described(lambda source: source)}
+        return {"arcs": self._described(lambda source: source), "unknown": self.unknown}
 
     def _described(self, describe: Callable[[ArcSource], object]) -> object:
         each = [s.longest if isinstance(s, UpTo) else describe(s) for s in self.sources]
@@ -44,7 +47,7 @@ class Lattice(Paths, name="Lattice"):
         self, texts: Texts, known: Container[Hashable] | None = None, gold: Spans | None = None
     ) -> Lattices:
         """The arcs of some texts that allow a `known` label (None: any), and the `gold` ones."""
-        proposed = (spans for source in self.sources for spans in source.arcs(texts))
+        proposed = (spans for source in self._proposers for spans in source.arcs(texts))
         return Lattices(texts, [spans.allowing(known) for spans in proposed], gold)
 
     def _of_one(self, x: Sequence[Any]) -> Lattices:

@@ -412,3 +412,20 @@ def test_the_common_parameters_apply(options):
 
 def test_scikit_learn_can_cross_validate_it():
     assert len(cross_val_predict(Segmenter(arcs=3), X, Y, cv=2)) == len(X)
+
+
+def test_arcs_for_unknown_words_narrow_only_if_the_lexicon_covers_much_data(tmp_path):
+    def longest_across_scripts(words, times):
+        y = [[(0, 3, "A"), (3, 4, "B")]] * times
+        Segmenter(arcs=Lexicon(words), tol=0.1).fit(["a1b."] * times, y).save(tmp_path / "m")
+        return max(b - a for a, b, _ in load(tmp_path / "m").predict_marginals(["x2y3z4"])[0])
+
+    assert longest_across_scripts(["a1b"], 1000) == 2
+    assert longest_across_scripts(["a1b"], 10) == longest_across_scripts(["other"], 1000) == 4
+
+
+def test_a_warm_start_keeps_the_arcs():
+    model = Segmenter(arcs=[LEXICON, up_to_three], warm_start=True).fit(X, Y).fit(X, Y)
+    assert model.result_.iterations <= 2
+    with pytest.raises(ValueError, match="cannot change arcs"):
+        model.set_params(arcs=[Lexicon(["ab"]), up_to_three]).fit(X, Y)
