@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, ranges
 from loglinear.structures import forward_backward, viterbi
-from loglinear.structures.base import Scores, Structure
+from loglinear.structures.base import Scores
 from loglinear.structures.forward_backward import Workspace
+from loglinear.structures.paths import Paths
 
 
-class Chain(Structure, name="Chain"):
+class Chain(Paths, name="Chain"):
     """The structure of a linear-chain CRF."""
 
-    linked = partial = labels_every_site = True
+    labels_every_site = True
 
     def sites(self, x: Any) -> Sequence[Any]:
         if type(x) is list:
@@ -62,19 +63,7 @@ class Chain(Structure, name="Chain"):
         viterbi.best(*scores, labelling)
         return labelling
 
-    def penalise(self, scores: Scores, penalties: Array) -> None:
-        """Add penalties[previous, next] to the scores; index K is the start, or the end."""
-        viterbi.penalise(*scores, penalties)
-
-    def n_best(self, scores: Scores, n: int) -> tuple[Array, Array]:
-        """Labellings (n × sites), best first, and scores (n × examples; −inf past the last)."""
-        longest = int(np.diff(scores.bounds).max())
-        n = min(n, scores.labels ** min(longest, 64))
-        labellings = np.zeros((n, len(scores.nodes)), np.int64)
-        totals = np.full((n, len(scores.bounds) - 1), -np.inf)
-        lists = np.empty((2, scores.labels, n + 1))
-        pointers = np.empty((longest + 1, scores.labels, n), np.int64)
-        viterbi.n_best(
-            *scores, labellings, totals, lists, pointers, np.empty(scores.labels, np.int64)
-        )
-        return labellings, totals
+    def as_arcs(self, scores: Scores) -> tuple[Array, Array, Array]:
+        lengths = np.diff(scores.bounds)
+        starts = ranges(np.zeros_like(lengths), lengths).astype(np.int32)
+        return lengths, starts, starts + 1
