@@ -1,15 +1,13 @@
-"""A linked `PerExampleStructure` as a user writes one: a semi-Markov CRF on model-written data.
+"""A linked `PerExampleStructure` as a user writes one: a semi-Markov CRF.
 
 x is a list of tokens, and y a list of (length, label) that covers it.
 """
 
 import itertools
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
-from loglinear import LogLinear, PerExampleStructure, check_structure, load
+from loglinear import PerExampleStructure, check_structure
 from loglinear.features import input_template
 
 
@@ -93,25 +91,5 @@ def segment(words):
     yield "shape=" + "".join("d" if word[0].isdigit() else "x" for word in words)
 
 
-ADDRESSES = [
-    "12|Mill Road|Great Ashby",
-    "7|Old Kiln Lane|Ely",
-    "140|Station Road|Upper Wick",
-    "3|Long Acre Lane|Great Barton",
-    "58|Abbey Lane|Wells",
-]
-
-
-def main():
-    check_structure(SemiMarkov())
-    fields = [[field.split() for field in address.split("|")] for address in ADDRESSES]
-    X = [list(itertools.chain(*some)) for some in fields]
-    y = [list(zip(map(len, some), ("number", "street", "town"), strict=True)) for some in fields]
-    model = LogLinear([segment], structure=SemiMarkov(), l2=0.1, pairs="seen").fit(X, y)
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "addresses.model"))
-        print(load(path).predict([["9", "New", "Barn", "Road", "Upper", "Dean"]])[0])
-
-
 if __name__ == "__main__":
-    main()
+    check_structure(SemiMarkov())
