@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from loglinear.columns import Header
 from loglinear.engine.arrays import Array
 
 if TYPE_CHECKING:
@@ -48,7 +49,16 @@ class Cells:
         return len(self.codes)
 
     def __getitem__(self, rows: slice | Array) -> "Cells":
-        return replace(self, codes=self.codes[rows])
+        codes = self.codes[rows]
+        if len(codes) >= len(self.values):
+            return replace(self, codes=codes)
+        # A few rows must not cost as much as all the values.
+        kept, ranks = np.unique(np.append(codes, -1), return_inverse=True)
+        return replace(self, codes=ranks[:-1] - 1, values=self._values_at(kept[1:]))
+
+    def _values_at(self, codes: Array) -> Any:
+        listed = isinstance(self.values, list)
+        return [self.values[j] for j in codes.tolist()] if listed else self.values[codes]
 
     def compact(self) -> "Cells":
         """Without the values that no row holds."""
@@ -60,9 +70,7 @@ class Cells:
             return self
         kept, codes = np.flatnonzero(used[:-1]), np.cumsum(used) - 1
         codes[-1] = -1
-        listed = isinstance(self.values, list)
-        values = [self.values[j] for j in kept.tolist()] if listed else self.values[kept]
-        return replace(self, codes=codes[self.codes], values=values)
+        return replace(self, codes=codes[self.codes], values=self._values_at(kept))
 
     def objects(self) -> Array:
         """The value of each row."""
@@ -98,7 +106,7 @@ class Frame(Sequence[Any]):
 
     def array(self, name: Hashable) -> Array:
         """A column as numbers with NaN, or as objects with None."""
-        series = self.series[name]
+        series = self.series[name if name in self.series else Header(self.series).find(name)]
         if isinstance(series, Cells):
             return series.objects()
         return series if series.dtype.kind in "biufO" else series.astype(object)

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from loglinear import CRF, MaxEnt, Parts, load
 from loglinear.features import Tabular
+from loglinear.features.frames import Frame
 from loglinear.features.tabular import values
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -125,6 +126,17 @@ def test_each_column_keeps_its_own_decimal_mark_and_periods_are_dates():
     X["month"] = pd.period_range("1970-01", periods=2, freq="M")
     found = phi(MaxEnt().fit(X, [0, 1]), X.iloc[1].drop("month").to_dict() | {"month": "1970-02"})
     assert (found["a"], found["b"], found["month"]) == (2900, 2.9, 31)
+
+
+def test_a_slice_holds_only_its_own_values_and_text_matches_in_any_case():
+    X = pd.DataFrame({"note": [None, *(f"this is note {n}" for n in range(999))]})
+    some = Frame.of(X)[:3]
+    assert len(some.series["note"].values) == 2 and list(some) == [
+        {"note": None},
+        *X[1:3].to_dict("records"),
+    ]
+    model = MaxEnt().fit(X, np.arange(1000) % 2)
+    assert (model.predict_proba(X.rename(columns=str.upper)) == model.predict_proba(X)).all()
 
 
 def test_a_type_of_categories_is_respected():

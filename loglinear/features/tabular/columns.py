@@ -1,6 +1,7 @@
 """Read a whole column as numbers, moments or categories, each different value once."""
 
 import math
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from loglinear.features.tabular import values
 from loglinear.features.tabular.values import DATE_ORDERS, DECIMALS
 
 Reader = Callable[[object, str], float]
+_ISO = re.compile(r"(?:\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d[:.\d]*)?)?")  # as numpy reads it
 
 
 class CellError(ValueError):
@@ -39,6 +41,9 @@ def _of_list(given: list[object], reader: Reader, style: str) -> Array:
             # Python would read the code 1_2 as twelve.
             if kinds != {str} or "_" not in "".join(given):  # type: ignore[arg-type]
                 return np.array([math.nan if v == "" else v for v in given], float)
+    if reader is values.moment and kinds == {str} and all(map(_ISO.fullmatch, given)):  # type: ignore[arg-type]
+        with suppress(ValueError):
+            return _of_array(np.array(given, "M8[us]"), reader, style)
     return np.array([reader(value, style) for value in given], float)
 
 

@@ -1,6 +1,7 @@
 """What a column's values add up to. Tallies of consecutive rows add, so a table can stream."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,6 +17,7 @@ READINGS: dict[str, columns.Reader] = {
     **dict.fromkeys(values.DECIMALS, values.number),
     **dict.fromkeys(values.DATE_ORDERS, values.moment),
 }
+_DAY_OR_MONTH = re.compile(r"\n\s*\d\d?[-/]")
 _PROBE, _HOPELESS = (
     64,
     0.75,
@@ -105,9 +107,10 @@ class Tally:
             and spreads["."].cells + spreads[","].cells
         ):
             spreads["."] = spreads[","] = _marked(series, weights) or spreads[series.decimal]
-        absent = np.array([value is Key.ABSENT for value in series.values] + [False])
+        sparse = Key in set(map(type, series.values))
+        absent = sum(value is Key.ABSENT for value in series.tolist()) if sparse else 0
         codes = spreads["."].cells > 0 and any(map(values.is_code, series.values))
-        return cls(spreads, codes or series.declared, int(absent[series.codes].sum()))
+        return cls(spreads, codes or series.declared, absent)
 
     def plus(self, other: "Tally") -> "Tally":
         """Of the rows of both."""
@@ -122,10 +125,8 @@ class Tally:
 
 def _may_differ(given: list[object], style: str) -> bool:
     """Whether the second style could read any of these otherwise than the first."""
-    texts = [value for value in given if isinstance(value, str)]
-    if style == ",":
-        return any("," in text or "." in text for text in texts)
-    return any(text[1:2] in "-/" or text[2:3] in "-/" for text in map(str.lstrip, texts))
+    text = "\n".join(["", *(value for value in given if isinstance(value, str))])
+    return "," in text or "." in text if style == "," else _DAY_OR_MONTH.search(text) is not None
 
 
 def _spread(series: Series, style: str, weights: Array) -> Spread:
