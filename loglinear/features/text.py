@@ -102,8 +102,10 @@ class _Ngrams(BulkTemplate):
     def _texts(self, sites: Sites) -> Sequence[str]:
         try:
             texts = sites.items if self.field is None else pick(sites.items, self.field)
-            if set(map(type, texts)) <= {str}:
+            if (kinds := set(map(type, texts))) <= {str}:
                 return texts
+            if self.field is not None and kinds == {str, type(None)}:  # empty cells
+                return [text or "" for text in texts]
         except (LookupError, TypeError):
             pass  # the slow way finds the example at fault
         texts = []

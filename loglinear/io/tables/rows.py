@@ -55,7 +55,7 @@ def typed(source: Source, schema: Schema, chunk: Chunk, spelling: Mapping[str, s
             if name == OTHERS:
                 found[name] = _others(series)
             elif name in numbers:
-                found[name] = _numbers(columns.blanked(series, schema.missing))
+                found[name] = _numbers(columns.blanked(series, schema.missing), schema.decimal)
             elif name in schema.dates:
                 seconds = columns.moments(
                     columns.blanked(series, schema.missing), schema.date_order
@@ -71,11 +71,11 @@ def typed(source: Source, schema: Schema, chunk: Chunk, spelling: Mapping[str, s
     return rows
 
 
-def _numbers(series: Series) -> Array:
+def _numbers(series: Series, usual: str | None) -> Array:
     if isinstance(series, Cells) and series.decimal is None:
         texts = (value for value in series.compact().values if isinstance(value, str))
         series = replace(series, decimal=shown_mark(texts))
-    return columns.numbers(series, None)
+    return columns.numbers(series, usual)
 
 
 def _strings(series: Series, prose: bool) -> Cells:
