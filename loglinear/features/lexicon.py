@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import unicodedata
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -20,12 +19,13 @@ from loglinear.features.segments import units_of
 from loglinear.features.sites import Sites
 from loglinear.features.substrings import strings
 from loglinear.features.tokens import Shape, cell, cells
+from loglinear.features.unicode import normalised
 from loglinear.features.unknown_words import unknown_words
 from loglinear.structures.arcs import Spans, Texts
 
 Phrase = str | Sequence[str]
 # Decomposed, a text is the same whether it is normalised whole or a character at a time.
-_decomposed = functools.partial(unicodedata.normalize, "NFKD")
+_decomposed = functools.partial(normalised, form="NFKD")
 # A model file names a lexicon once for each use, and the copies share their search tables.
 _TABLES: weakref.WeakValueDictionary[bytes, Phrases] = weakref.WeakValueDictionary()
 
@@ -93,7 +93,7 @@ class Lexicon(Marker, name="Lexicon"):
         return cls(entries, **options)
 
     def _spellings(self, texts: Iterable[str]) -> Iterable[str]:
-        return map(_decomposed, map(str.casefold, map(_decomposed, texts)) if self.lower else texts)
+        return _decomposed(map(str.casefold, _decomposed(texts)) if self.lower else texts)
 
     def _packed(self, entries: Iterable[Phrase] | Mapping[Any, Any]) -> Entries:
         if isinstance(entries, str | bytes | PathLike) or not isinstance(entries, Iterable):
@@ -153,7 +153,7 @@ class Lexicon(Marker, name="Lexicon"):
         except (LookupError, TypeError):
             for number, token in enumerate(tokens):  # one by one, to name the token at fault
                 try:
-                    _decomposed(cell(token, self.column))
+                    _decomposed([cell(token, self.column)])
                 except (LookupError, TypeError) as error:
                     raise sites.error(self.label, sites.first_site(number), error) from error
             raise

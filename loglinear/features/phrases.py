@@ -16,7 +16,9 @@ from loglinear.engine.rows import ABSENT
 from loglinear.engine.vectors import item, prefetch
 from loglinear.features.index import Index
 from loglinear.features.names import BASE, Names
+from loglinear.limits import require
 
+_BYTES_PER_MATCH = 80
 _SPACE = ord(" ")
 _THAI = 0xB8  # its second byte. From Thai onwards, most scripts put no space between words
 _LETTER, _DIGIT = 1, 2
@@ -61,6 +63,9 @@ class Phrases:
             count = _search(units, self.filter, tokens and self.spaced, stack, found)
             if count <= room:
                 break
+            require(
+                _BYTES_PER_MATCH * count, f"{count:,} matches", "use fewer phrases that overlap"
+            )
             room = count
         starts, stops, keys = found[:, :count]
         ids = self.index.ids(keys, spellings.take)  # a closed index asks for no names

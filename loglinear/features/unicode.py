@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import Literal
 
-Form = Literal["NFC", "NFKC"]
+Form = Literal["NFC", "NFKC", "NFKD"]
 
 # `unicodedata` orders each run of combining marks by insertion, in quadratic time. That is
 # harmless for runs of a few times this length, and no script has any so long.
@@ -28,7 +28,7 @@ def normalised(texts: Iterable[str], form: Form = "NFKC") -> list[str]:
 def _with_runs_ordered(text: str, form: Form) -> str:
     if str.isascii(text) or not _TWO_MARKS.search(text[::_STRIDE]):
         return text
-    decomposed = partial(unicodedata.normalize, "NFKD" if form == "NFKC" else "NFD")
+    decomposed = partial(unicodedata.normalize, "NFD" if form == "NFC" else "NFKD")
 
     def ordered(run: re.Match[str]) -> str:
         groups = groupby("".join(map(decomposed, run[0])), lambda c: unicodedata.combining(c) > 0)

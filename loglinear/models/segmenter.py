@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
 from loglinear.encoding import segments
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS
@@ -15,6 +16,7 @@ from loglinear.engine.arrays import Array
 from loglinear.features import Lexicon
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
+from loglinear.structures.arcs import Sources
 from loglinear.structures.graph import Graph
 from loglinear.structures.lattice import Lattice, Segment
 
@@ -33,14 +35,15 @@ class Segmenter(PathModel):
 
     The parameters are those of `CRF`, and `arcs`, the segments to choose among: a greatest length,
     a `Lexicon`, a function of x that yields (start, stop) or (start, stop, labels), or a list of
-    those. `constraints` may list the pairs of labels that may not be neighbours.
+    those. `constraints` may list the pairs of labels that may not be neighbours. `l2` is 0.2 by
+    default, since most arcs have too few features to show the scale of the rest.
 
     In `fit` and in `allowed=`, a label may be None (any), a set, or `...` for a stretch that may be
     cut in any way. `allowed=` may also leave such stretches out.
     """
 
     _: KW_ONLY
-    arcs: Any = 8
+    arcs: Sources = 8
     l2: Any = 0.2
     constraints: Any = None
     structure: Lattice = field(default=property(_lattice, _use), init=False)  # type: ignore[assignment]
@@ -77,7 +80,7 @@ class Segmenter(PathModel):
 
     @per_partition
     def predict_marginals(
-        self, X: Any, *, allowed: Any = None, above: float = 0.0
+        self, X: Examples, *, allowed: Targets | None = None, above: float = 0.0
     ) -> list[dict[Segment, float]]:
         """For each x, the p(segment | x, allowed) of each (start, stop, label) that is `above`."""
         results = []
@@ -91,16 +94,16 @@ class Segmenter(PathModel):
                 results.append(dict(zip(some, chances[lo:hi], strict=True)))
         return results
 
-    def log_probability(self, X: Any, y: Any, **data: Any) -> Array:
+    def log_probability(self, X: Examples, y: Targets, **data: Candidates) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label, or leaves the lattice."""
         results = [np.empty(0)]
-        for portion in self._portions(X, self._need(y), **data):
+        for portion in self._portions(X, self._need(y), None, **data):
             off = segments.off_the_lattice(self._paths, portion)
             found = super().log_probability(portion.inputs, portion.outputs)
             results.append(np.where(off, -np.inf, found))
         return np.concatenate(results)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
         """The F1 of the segments: one is right if its start, its stop and its label are."""
         data = self._portions(X, self._need(y), sample_weight)
         return self._accuracy(map(segments.checked, data), _matches)

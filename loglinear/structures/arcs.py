@@ -76,6 +76,10 @@ class ArcSource(Protocol):
     def arcs(self, texts: Texts) -> list[Spans]: ...
 
 
+OneSource = int | ArcSource | Callable[[Any], Iterable[Sequence[Any]]]
+Sources = OneSource | Sequence[OneSource]
+
+
 def require_arcs(count: int) -> None:
     """Refuse a lattice that memory cannot hold."""
     what, remedy = f"a lattice of {count:,} arcs", "use fewer arcs, or cut long inputs into pieces"

@@ -10,7 +10,15 @@ from numpy.typing import DTypeLike
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.limits import require
 from loglinear.structures import lattice_best, lattice_sums
-from loglinear.structures.arcs import ArcFunction, ArcSource, Spans, Texts, UpTo, as_sources
+from loglinear.structures.arcs import (
+    ArcFunction,
+    ArcSource,
+    Sources,
+    Spans,
+    Texts,
+    UpTo,
+    as_sources,
+)
 from loglinear.structures.base import Scores
 from loglinear.structures.graph import Graph, GraphScores
 from loglinear.structures.lattices import Lattices
@@ -30,7 +38,7 @@ class Lattice(Paths, name="Lattice"):
     stretch of up to `unknown` units is an arc too.
     """
 
-    def __init__(self, arcs: Any = 8, unknown: int = 4) -> None:
+    def __init__(self, arcs: Sources = 8, unknown: int = 4) -> None:
         self.sources, self.unknown = as_sources(arcs), unknown
         self.has_lexicon = not all(isinstance(s, UpTo | ArcFunction) for s in self.sources)
         self._proposers = self.sources + as_sources(unknown) * self.has_lexicon
@@ -39,7 +47,7 @@ class Lattice(Paths, name="Lattice"):
     def params(self) -> dict[str, Any]:
         return {"arcs": self._described(lambda source: source), "unknown": self.unknown}
 
-    def _described(self, describe: Callable[[ArcSource], object]) -> object:
+    def _described(self, describe: Callable[[ArcSource], Any]) -> Sources:
         each = [s.longest if isinstance(s, UpTo) else describe(s) for s in self.sources]
         return each if len(each) > 1 else each[0]
 

@@ -143,3 +143,14 @@ def test_bad_input_is_named():
         Lexicon(["a", 3])
     with pytest.raises(TemplateError, match="'lexicon' failed on example 1, position 1"):
         CRF([CITIES]).fit([["a"], ["b", 7]], [["x"], ["x", "y"]])
+
+
+def test_a_long_run_of_combining_marks_matches_in_any_order():
+    lexicon = Lexicon(["a" + "\u0316" * 50_000 + "\u0301" * 50_000])
+    assert spans(lexicon, ["a" + "\u0301\u0316" * 50_000]) == {(0, 1)}
+
+
+def test_more_matches_than_memory_holds_are_refused(monkeypatch):
+    monkeypatch.setattr("loglinear.limits.free_memory", lambda: 1 << 28)
+    with pytest.raises(MemoryError, match="matches"):
+        spans(Lexicon("a" * n for n in range(1, 200)), "a" * 30_000)
