@@ -7,6 +7,7 @@ from loglinear.structures.check import check_structure
 from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
 from loglinear.structures.lattice import Lattice
+from loglinear.structures.second_order import SecondOrderChain
 
 __all__ = [
     "Chain",
@@ -15,6 +16,7 @@ __all__ = [
     "Lattice",
     "PerExampleStructure",
     "Scores",
+    "SecondOrderChain",
     "Structure",
     "arc_function",
     "check_structure",

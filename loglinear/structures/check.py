@@ -13,6 +13,7 @@ from loglinear.structures.arcs import Texts
 from loglinear.structures.base import Scores, Structure, add_output, output_scores
 from loglinear.structures.graph import Graph, GraphScores
 from loglinear.structures.lattice import Lattice
+from loglinear.structures.triples import TripleScores
 
 
 def check_structure(
@@ -36,6 +37,9 @@ def check_structure(
             for view in (
                 table.nodes[:, : labels + (graph is not None)],
                 table.edges[:, : labels**2],
+                table.edges[
+                    :1, table.triples.cells if isinstance(table, TripleScores) else slice(0)
+                ],
             ):
                 view[:] = random.normal(0, size, view.shape)
         weights = random.uniform(0.5, 2, len(inputs))

@@ -23,8 +23,8 @@ from loglinear.engine.vectors import (
 from loglinear.structures.base import Scores
 from loglinear.structures.protocols import Visit
 
-_RUN = 64  # tokens whose transitions are summed as one matrix product
-_UNCARRIED = 256  # tokens whose transitions float32 can sum before a probability near 1 rounds to 1
+RUN = 64  # tokens whose transitions are summed as one matrix product
+UNCARRIED = 256  # tokens whose transitions float32 can sum before a probability near 1 rounds to 1
 
 
 class Workspace(NamedTuple):
@@ -63,7 +63,7 @@ def _can_scale(edges: Array, size: int) -> bool:
 
 
 @inline
-def _exponentiate(edges: Array, at: int, labels: int, matrix: Array) -> None:
+def exponentiate(edges: Array, at: int, labels: int, matrix: Array) -> None:
     """matrix ← exp of the edges from `at`."""
     zero, width = zeros16(edges), matrix.shape[1]
     for i in range(labels):
@@ -72,14 +72,14 @@ def _exponentiate(edges: Array, at: int, labels: int, matrix: Array) -> None:
 
 
 @inline
-def _transpose(matrix: Array, labels: int, out: Array) -> None:
+def transpose(matrix: Array, labels: int, out: Array) -> None:
     for k in range(np.uintp(labels)):
         for i in range(np.uintp(labels)):
             out[k, i] = matrix[i, k]
 
 
 @inline
-def _emit(nodes: Array, at: int, width: int, padding: Any) -> float:
+def emit(nodes: Array, at: int, width: int, padding: Any) -> float:
     """The site's scores ← exp(them − their maximum), which is returned."""
     zero, tail = zeros16(nodes), at + width - LANES
     top = last = load(nodes, tail, zero) + padding
@@ -105,7 +105,7 @@ def _times(message: Array, at: int, matrix: Array, labels: int, k: int, zero: An
 
 
 @inline
-def _propagate(messages: Array, t: int, matrix: Array, labels: int, out: Array, to: int) -> None:
+def propagate(messages: Array, t: int, matrix: Array, labels: int, out: Array, to: int) -> None:
     """out[to] ← messages[t] · matrix."""
     width = matrix.shape[1]
     for k in range(0, width - 31, 32):
@@ -145,7 +145,7 @@ def _count_strip(work: Workspace, first: int, last: int, i: int, k: int, zero: A
 
 
 @inline
-def _count(work: Workspace, first: int, last: int, labels: int) -> None:
+def count(work: Workspace, first: int, last: int, labels: int) -> None:
     width = work.counts.shape[1]
     for i in range(0, labels, 4):
         for k in range(0, width - 31, 32):
@@ -155,7 +155,7 @@ def _count(work: Workspace, first: int, last: int, labels: int) -> None:
 
 
 @inline
-def _carry(work: Workspace, labels: int) -> None:
+def carry(work: Workspace, labels: int) -> None:
     """Move the counts into float64."""
     for i in range(np.uintp(labels)):
         for k in range(np.uintp(labels)):
@@ -164,7 +164,7 @@ def _carry(work: Workspace, labels: int) -> None:
 
 
 @inline
-def _flush(work: Workspace, labels: int, edges: Array, at: int, carried: bool) -> None:
+def flush(work: Workspace, labels: int, edges: Array, at: int, carried: bool) -> None:
     """The edges from `at` ← all that was counted ⊙ M; counting starts again."""
     zero, width = zeros16(edges), work.counts.shape[1]
     for i in range(np.uintp(labels if carried else 0)):
@@ -191,7 +191,7 @@ def _messages(scores: Scores, first: int, length: int, work: Workspace) -> float
     zero, width, one = zeros16(nodes), alpha.shape[1], nodes.dtype.type(1)
     log_z, product, ahead, behind = 0.0, 1.0, one, one
     for t in range(first, first + length):
-        log_z += _emit(nodes, t * width, width, load(work.padding, 0, zero))
+        log_z += emit(nodes, t * width, width, load(work.padding, 0, zero))
     for k in range(0, width, LANES):
         store(alpha, k, zero + 1)
         store(future, (length - 1) * width + k, zero + 1)
@@ -199,11 +199,11 @@ def _messages(scores: Scores, first: int, length: int, work: Workspace) -> float
         u = length - 1 - t
         if t > 0:
             if len(edges) > 1:
-                _exponentiate(edges, (first + u + 1) * edges.shape[1], labels, work.forward)
-                _transpose(work.forward, labels, work.backward)
-                _exponentiate(edges, (first + t) * edges.shape[1], labels, work.forward)
-            _propagate(alpha, t - 1, work.forward, labels, alpha, t)
-            _propagate(beta, u + 1, work.backward, labels, future, u)
+                exponentiate(edges, (first + u + 1) * edges.shape[1], labels, work.forward)
+                transpose(work.forward, labels, work.backward)
+                exponentiate(edges, (first + t) * edges.shape[1], labels, work.forward)
+            propagate(alpha, t - 1, work.forward, labels, alpha, t)
+            propagate(beta, u + 1, work.backward, labels, future, u)
         work.scales[np.uintp(u)] = behind
         mass = _weigh(alpha, nodes, (first + t) * width, ahead, alpha, t)
         ahead, behind = (
@@ -226,8 +226,8 @@ def _marginals(scores: Scores, weights: Array, log_z: Array, work: Workspace) ->
     zero, width, shared = zeros16(nodes), work.alpha.shape[1], len(edges) == 1
     uncarried, carried = 0, False
     if shared:
-        _exponentiate(edges, 0, labels, work.forward)
-        _transpose(work.forward, labels, work.backward)
+        exponentiate(edges, 0, labels, work.forward)
+        transpose(work.forward, labels, work.backward)
     for i in range(len(weights)):
         first, length = bounds[i] - bounds[0], bounds[i + 1] - bounds[i]
         log_z[i] = _messages(scores, first, length, work) if length else 0.0
@@ -240,20 +240,20 @@ def _marginals(scores: Scores, weights: Array, log_z: Array, work: Workspace) ->
                 past = load(work.alpha, at, zero) * share
                 store(nodes, first * width + at, past * load(work.future, at, zero))
                 store(work.alpha, at, past * item(work.scales, t))
-        for t in range(0, length - 1, _RUN if shared else 1):
-            last = min(t + _RUN, length - 1) if shared else t + 1
-            _count(work, t, last, labels)
+        for t in range(0, length - 1, RUN if shared else 1):
+            last = min(t + RUN, length - 1) if shared else t + 1
+            count(work, t, last, labels)
             uncarried += last - t
             if not shared:
-                _exponentiate(edges, (first + last) * edges.shape[1], labels, work.forward)
-                _flush(work, labels, edges, (first + last) * edges.shape[1], False)
-            elif uncarried >= _UNCARRIED:
-                _carry(work, labels)
+                exponentiate(edges, (first + last) * edges.shape[1], labels, work.forward)
+                flush(work, labels, edges, (first + last) * edges.shape[1], False)
+            elif uncarried >= UNCARRIED:
+                carry(work, labels)
                 uncarried, carried = 0, True
         if length and not shared:  # no edge leads to the first token
-            _flush(work, labels, edges, first * edges.shape[1], False)
+            flush(work, labels, edges, first * edges.shape[1], False)
     if shared:
-        _flush(work, labels, edges, 0, carried)
+        flush(work, labels, edges, 0, carried)
 
 
 @kernel
@@ -266,16 +266,10 @@ def scaled(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> boo
 
 
 @inline
-def propose(visit: Visit, workspace: tuple[Workspace, Array]) -> tuple[float, float]:
-    """For dual ascent: the residuals of the model's own distribution."""
-    (work, log_z), out, shared, bounds = workspace, visit.proposal, visit.shared, visit.bounds
+def subtract_gold(visit: Visit, log_z: Array) -> tuple[float, float]:
+    """Turn the marginals in the proposal into residuals, and return its loss and its entropy."""
+    out, shared, bounds = visit.proposal, visit.shared, visit.bounds
     zero, size, loss = zeros16(out), shared + len(visit.gold) * visit.width, 0.0
-    if not _can_scale(visit.scores, shared):
-        return math.nan, 0.0
-    for at in range(0, size, LANES):
-        store(out, at, load(visit.scores, at, zero))
-    scores = Scores(out[shared:], out[None, :shared], bounds, visit.labels)
-    _marginals(scores, visit.weights, log_z, work)
     for i in range(len(visit.weights)):
         weight, previous, surprise = out.dtype.type(visit.weights[i]), -1, log_z[i]
         for site in range(bounds[i] - bounds[0], bounds[i + 1] - bounds[0]):
@@ -292,6 +286,19 @@ def propose(visit: Visit, workspace: tuple[Workspace, Array]) -> tuple[float, fl
     for at in range(0, size, LANES):
         height += load(out, at, zero) * load(visit.scores, at, zero)
     return loss, loss - total(height)
+
+
+@inline
+def propose(visit: Visit, workspace: tuple[Workspace, Array]) -> tuple[float, float]:
+    """For dual ascent: the residuals of the model's own distribution."""
+    (work, log_z), out, shared, bounds = workspace, visit.proposal, visit.shared, visit.bounds
+    if not _can_scale(visit.scores, shared):
+        return math.nan, 0.0
+    for at in range(0, shared + len(visit.gold) * visit.width, LANES):
+        store(out, at, load(visit.scores, at, zeros16(out)))
+    scores = Scores(out[shared:], out[None, :shared], bounds, visit.labels)
+    _marginals(scores, visit.weights, log_z, work)
+    return subtract_gold(visit, log_z)
 
 
 @inline

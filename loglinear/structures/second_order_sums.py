@@ -1,0 +1,392 @@
+"""Forward-backward for the second-order chain, at a cost of K² plus the triples for each token.
+
+The two directions are one recurrence. A token with label b receives the mass x(a, b) of each kept
+pair, and in one number the *bare* mass of the other pairs. With m(b) the sum of all that:
+
+    out(b, c) = e(b) · (m(b) + Σₐ x(a, b) · (exp(triple[a, b, c]) − 1))
+
+It sends out(b, c) · M(b, c) along each kept pair, and e(b) · m(b) · M(b, c) along the others, as
+the first order does. The node and edge scores are log e and log M.
+"""
+
+import math
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, aligned_zeros, round_up
+from loglinear.engine.jit import inline, kernel
+from loglinear.engine.vectors import LANES, exp, item, largest, load, maximum, store, total, zeros16
+from loglinear.limits import require
+from loglinear.structures import forward_backward as first_order
+from loglinear.structures.base import Scores
+from loglinear.structures.forward_backward import (
+    RUN,
+    UNCARRIED,
+    carry,
+    count,
+    emit,
+    exponentiate,
+    flush,
+    propagate,
+    subtract_gold,
+    transpose,
+)
+from loglinear.structures.paths import States
+from loglinear.structures.protocols import Visit
+from loglinear.structures.triples import UNROLLED, Side, Tiles, Triples, ending_at
+
+
+class Direction(NamedTuple):
+    """The messages that run one way. Those that have a row for each token have one to spare."""
+
+    table: Array  # exp(triple) − 1
+    factors: Array  # M, for each slot
+    matrix: Array  # M, with 0 for the kept pairs
+    received: Array  # x
+    bare: Array
+    whole: Array  # e · m
+    out: Array  # a row for each token, or one for all
+    sent: Array  # by this token, and by the one before
+    scales: Array  # by which each token divides what it receives
+
+
+class Workspace(NamedTuple):
+    """`dense` serves the pairs that are not kept, and shares its arrays with the directions."""
+
+    tiles: Tiles
+    forward: Direction
+    backward: Direction
+    dense: first_order.Workspace
+    factors: Array  # exp(triple)
+    kept: Array  # each label's marginal at one token, over the kept pairs ahead of it
+    pair_counts: Array  # for each slot ahead
+    triple_counts: Array  # in the places of the forward table
+    totals: Array  # of the kept pairs and then the triples, in float64
+
+    @classmethod
+    def of(cls, triples: Triples, longest: int, dtype: DTypeLike) -> "Workspace":
+        """Room for a sequence of `longest` tokens."""
+        tiles, width, rows = triples.tiles, round_up(triples.labels), longest + 1
+        ahead, behind = tiles.ahead, tiles.behind
+        require_room(tiles, longest, 2 * len(ahead.mates) + len(behind.mates) + 4 * width, dtype)
+        dense = first_order.Workspace.of(longest, triples.labels, width, dtype)
+
+        def zeros(*shape: int) -> Array:
+            return aligned_zeros(shape, dtype)
+
+        def direction(own: Side, other: Side, outs: int, *shared: Array) -> Direction:
+            size, (matrix, bare, whole) = len(own.mates), shared
+            table, received = zeros(len(own.sources) * LANES), zeros(rows, len(other.mates))
+            messages = received, bare, whole, zeros(outs, size), zeros(2, size)
+            return Direction(table, zeros(size), matrix, *messages, zeros(rows))
+
+        return cls(
+            tiles,
+            direction(ahead, behind, rows, dense.forward, zeros(rows, width), dense.alpha),
+            direction(behind, ahead, 1, dense.backward, dense.future, dense.beta),
+            dense,
+            zeros(round_up(triples.size)),
+            zeros(width),
+            zeros(len(ahead.mates)),
+            zeros(len(ahead.sources) * LANES),
+            np.zeros(len(tiles.first) + triples.size),
+        )
+
+
+def require_room(tiles: Tiles, longest: int, each: int, dtype: DTypeLike) -> None:
+    """Refuse a sequence for whose tokens, at `each` number apiece, there is no memory."""
+    tables = LANES * (2 * len(tiles.ahead.sources) + len(tiles.behind.sources))
+    require(
+        (longest * each + tables) * np.dtype(dtype).itemsize,
+        f"the second order, on {longest:,} tokens and {len(tiles.first):,} pairs of labels,",
+        "cut long sequences into pieces, or use order=1",
+    )
+
+
+@inline
+def _extremes(edges: Array, start: int, stop: int) -> tuple[float, float]:
+    """How far some cells reach above 0, and below."""
+    high = low = zeros16(edges)
+    for at in range(start, stop, LANES):
+        row = load(edges, at, high)
+        high, low = maximum(high, row), maximum(low, 0 - row)
+    return largest(high), largest(low)
+
+
+@inline
+def _can_scale(edges: Array, labels: int, triples: int) -> bool:
+    """Scaling flushes terms below the smallest float, and a label's two pairs and three triples can
+    later favour such a term. A triple far below 0 leaves a difference of nearly equal numbers."""
+    span, pairs = 0.0, labels * labels
+    for at in range(0, edges.size, edges.shape[1]):
+        high, low = _extremes(edges, at, at + pairs)
+        span = max(span, high + low)
+    high, low = _extremes(edges, pairs, pairs + triples)
+    reach, depth = (72, 8) if edges.itemsize == 4 else (660, 18)
+    return 2 * span + 3 * (high + low) < reach and low < depth
+
+
+@inline
+def _load_pairs(edges: Array, row: int, labels: int, work: Workspace) -> None:
+    tiles, matrix = work.tiles, work.forward.matrix
+    exponentiate(edges, row * edges.shape[1], labels, matrix)
+    for p in range(len(tiles.first)):
+        a, b = item(tiles.first, p), item(tiles.second, p)
+        work.forward.factors[item(tiles.ahead.slots, p)] = matrix[a, b]
+        work.backward.factors[item(tiles.behind.slots, p)] = matrix[a, b]
+        matrix[a, b] = 0
+    transpose(matrix, labels, work.backward.matrix)
+
+
+@inline
+def _load_triples(edges: Array, labels: int, work: Workspace) -> None:
+    ahead, behind, zero = work.tiles.ahead, work.tiles.behind, zeros16(edges)
+    for j in range(0, len(work.factors), LANES):
+        store(work.factors, j, exp(load(edges, labels * labels + j, zero)))
+    for j in range(len(ahead.places)):
+        excess = item(work.factors, j) - edges.dtype.type(1)
+        work.forward.table[item(ahead.places, j)] = excess
+        work.backward.table[item(behind.places, j)] = excess
+
+
+@inline
+def _step(own: Side, other: Side, way: Direction, nodes: Array, at: int, t: int) -> Any:
+    """Token t, whose e lies in the nodes from `at`, receives and sends. Returns Σ e · m."""
+    zero, scale, mass = zeros16(nodes), item(way.scales, t), nodes.dtype.type(0)
+    table, sources, received, size = way.table, own.sources, way.received[t], len(own.mates)
+    bare, whole, out = way.bare[t], way.whole[t], min(t, len(way.out) - 1) * size
+    before, after = (t & 1) * size, (~t & 1) * size
+    for label in range(np.uintp(len(own.stops))):
+        m = bare[label] = bare[label] * scale
+        for slot in range(np.uintp(other.starts[label]), np.uintp(item(other.stops, label))):
+            x = received[slot] = item(way.sent, before + other.mates[slot]) * scale
+            m += x
+        e = item(nodes, at + np.intp(label))
+        whole[label] = e * m
+        mass += e * m
+        for first in range(own.starts[label], item(own.stops, label), LANES):
+            tile, a, b, c, d = first // LANES, zero + m, zero, zero, zero
+            for r in range(item(own.firsts, tile), item(own.firsts, tile + 1), UNROLLED):
+                a += load(table, r * LANES, zero) * received[item(sources, r)]
+                b += load(table, (r + 1) * LANES, zero) * received[item(sources, r + 1)]
+                c += load(table, (r + 2) * LANES, zero) * received[item(sources, r + 2)]
+                d += load(table, (r + 3) * LANES, zero) * received[item(sources, r + 3)]
+            sums = ((a + b) + (c + d)) * e
+            store(way.out, out + first, sums)
+            store(way.sent, after + first, sums * load(way.factors, first, zero))
+    return mass
+
+
+@inline
+def _sweep(scores: Scores, first: int, length: int, work: Workspace, step: int) -> float:
+    """The messages of a sequence, forward for a step of 1 and backward for −1, and log Σ."""
+    (nodes, edges, _, labels), tiles, zero = scores, work.tiles, zeros16(scores.nodes)
+    own, other = (tiles.ahead, tiles.behind) if step > 0 else (tiles.behind, tiles.ahead)
+    way, t = (work.forward, 0) if step > 0 else (work.backward, length - 1)
+    width, one, log_z, product = way.bare.shape[1], nodes.dtype.type(1), 0.0, 1.0
+    for at in range(0, way.sent.size, LANES):
+        store(way.sent, at, zero)
+    for k in range(0, width, LANES):
+        store(way.bare, t * width + k, zero + 1)
+    mass = one
+    for left in range(length - 1, -1, -1):
+        if left and len(edges) > 1:
+            _load_pairs(edges, first + max(t, t + step), labels, work)
+        way.scales[t] = one / mass
+        mass = _step(own, other, way, nodes, (first + t) * width, t)
+        if left:
+            propagate(way.whole, t, way.matrix, labels, way.bare, t + step)
+        t, product = t + step, product * mass
+        if not 1e-20 < product < 1e20:
+            log_z, product = log_z + math.log(product), 1.0
+    return log_z + math.log(product)
+
+
+@inline
+def _meet(nodes: Array, at: int, t: int, weight: float, work: Workspace) -> None:
+    """Token t's e, in the nodes from `at`, ← its marginals. Count its kept pairs ahead, and weigh
+    its messages so that their products are the marginals of triples and of the other pairs."""
+    forward, backward, side, zero = work.forward, work.backward, work.tiles.ahead, zeros16(nodes)
+    out, future, past, bare = (
+        forward.out[t],
+        backward.received[t],
+        forward.whole[t],
+        backward.bare[t],
+    )
+    mass = zero
+    for slot in range(0, len(out), LANES):
+        mass += load(out, slot, zero) * load(future, slot, zero)
+    for k in range(0, len(past), LANES):
+        mass += load(past, k, zero) * load(bare, k, zero)
+    share = nodes.dtype.type(weight) / total(mass)
+    for label in range(len(side.stops)):
+        mass, e = zero, item(nodes, at + label)
+        for slot in range(item(side.starts, label), item(side.stops, label), LANES):
+            weighed = load(future, slot, zero) * share
+            pairs = load(out, slot, zero) * weighed
+            store(work.pair_counts, slot, load(work.pair_counts, slot, zero) + pairs)
+            store(future, slot, weighed * e)
+            mass += pairs
+        work.kept[np.uintp(label)] = total(mass)
+    for k in range(0, len(past), LANES):
+        weighed = load(past, k, zero) * share
+        store(nodes, at + k, weighed * load(bare, k, zero) + load(work.kept, k, zero))
+        store(past, k, weighed * item(backward.scales, t))
+
+
+@inline
+def _count_triples(work: Workspace, first: int, last: int) -> None:
+    """triple_counts += Σₜ x(a, b) · x′(b, c), where x′ is what the backward direction received."""
+    side, past, future = work.tiles.ahead, work.forward.received, work.backward.received
+    counts, zero = work.triple_counts, zeros16(future)
+    for tile in range(len(side.lasts)):
+        for r in range(item(side.firsts, tile), item(side.firsts, tile + 1), UNROLLED):
+            a = b = c = d = zero
+            h, i = item(side.sources, r), item(side.sources, r + 1)
+            j, k = item(side.sources, r + 2), item(side.sources, r + 3)
+            for t in range(first, last):
+                row, at = load(future, t * future.shape[1] + tile * LANES, zero), t * past.shape[1]
+                a += row * item(past, at + h)
+                b += row * item(past, at + i)
+                c += row * item(past, at + j)
+                d += row * item(past, at + k)
+            for n, sums in enumerate((a, b, c, d)):
+                store(counts, (r + n) * LANES, load(counts, (r + n) * LANES, zero) + sums)
+
+
+@inline
+def _carry(counts: Array, places: Array, totals: Array) -> None:
+    """Move some counts into float64."""
+    for j in range(np.uintp(len(places))):
+        totals[j] += counts[places[j]]
+        counts[places[j]] = 0
+
+
+@inline
+def _flush_pairs(edges: Array, row: int, labels: int, carried: bool, work: Workspace) -> None:
+    """A row of edges ← the marginals of the pairs counted, and then zeros."""
+    tiles, cells = work.tiles, edges[row]
+    for at in range(len(cells) - LANES, labels * labels - LANES, -LANES):
+        store(cells, at, zeros16(edges))
+    flush(work.dense, labels, cells, 0, carried)
+    _carry(work.pair_counts, tiles.ahead.slots, work.totals)
+    for p in range(np.uintp(len(tiles.first))):
+        cells[tiles.first[p] * np.uintp(labels) + tiles.second[p]] = work.totals[p]
+        work.totals[p] = 0
+
+
+@inline
+def _marginals(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> None:
+    """Sites count from `bounds[0]`."""
+    (nodes, edges, bounds, labels), side, dense = scores, work.tiles.ahead, work.dense
+    width, shared, totals = dense.alpha.shape[1], len(edges) == 1, work.totals[len(side.slots) :]
+    uncarried, carried = 0, False
+    _load_triples(edges, labels, work)
+    _load_pairs(edges, 0, labels, work)
+    for i in range(len(weights)):
+        first, length = bounds[i] - bounds[0], bounds[i + 1] - bounds[i]
+        shifts = log_sum = 0.0
+        for t in range(first, first + length):
+            shifts += emit(nodes, t * width, width, load(dense.padding, 0, zeros16(nodes)))
+        for step in range(-1, 2 if length else -1, 2):
+            log_sum = _sweep(scores, first, length, work, step)
+        log_z[i] = shifts + log_sum
+        for start in range(0, length, RUN if shared else 1):
+            stop = min(start + RUN, length) if shared else start + 1
+            for t in range(start, stop):
+                _meet(nodes, (first + t) * width, t, weights[i], work)
+            _count_triples(work, max(start, 1), min(stop, length - 1))
+            count(dense, start, min(stop, length - 1), labels)
+            if not shared:  # the last token has counted nothing, and no edge leads to the first
+                _load_pairs(edges, first + stop % length, labels, work)
+                _flush_pairs(edges, first + stop % length, labels, False, work)
+            uncarried += stop - start
+            if uncarried >= UNCARRIED:
+                carry(dense, labels)
+                _carry(work.pair_counts, side.slots, work.totals)
+                _carry(work.triple_counts, side.places, totals)
+                uncarried, carried = 0, True
+    if shared:
+        _flush_pairs(edges, 0, labels, carried, work)
+    _carry(work.triple_counts, side.places, totals)
+    cells = edges[0, labels * labels :]
+    for j in range(np.uintp(len(totals))):
+        cells[j], totals[j] = totals[j] * work.factors[j], 0
+
+
+@kernel
+def scaled(scores: Scores, weights: Array, log_z: Array, work: Workspace) -> bool:
+    """Forward-backward on scaled probabilities, unless the edges' scores are too far apart."""
+    safe = _can_scale(scores.edges, scores.labels, len(work.tiles.ahead.places))
+    if safe:
+        _marginals(scores, weights, log_z, work)
+    return safe
+
+
+@inline
+def propose(visit: Visit, workspace: tuple[Workspace, Array, Array]) -> tuple[float, float]:
+    """For dual ascent: the residuals of the model's own distribution."""
+    (work, log_z, codes), out, shared, bounds = (
+        workspace,
+        visit.proposal,
+        visit.shared,
+        visit.bounds,
+    )
+    sites, labels = len(visit.gold), visit.labels
+    for at in range(0, shared + sites * visit.width, LANES):
+        store(out, at, load(visit.scores, at, zeros16(out)))
+    nodes, edges = out[shared:], out[None, :shared]
+    if not scaled(Scores(nodes, edges, bounds, labels), visit.weights, log_z, work):
+        return math.nan, 0.0
+    for i in range(len(visit.weights)):
+        for site in range(bounds[i] - bounds[0] + 2, bounds[i + 1] - bounds[0]):
+            triple = ending_at(codes, labels, visit.gold, site)
+            if triple >= 0:
+                out[labels * labels + triple] -= out.dtype.type(visit.weights[i])
+                log_z[i] -= item(visit.scores, labels * labels + triple)
+    return subtract_gold(visit, log_z)
+
+
+def in_log_space(scores: Scores, states: States, weights: Array) -> Array:
+    """The plain recurrences over states, on logarithms: slow, but right at any score."""
+    nodes, edges, bounds, k = scores
+    size, given, log_z = len(states.labels), edges.copy(), np.zeros(len(weights))
+    targets, sources = np.repeat(np.arange(size), np.diff(states.firsts)), states.sources
+    labels, triples = states.labels[targets], given[0, states.cells]
+    pairs = states.labels[sources] * k + labels
+
+    def steps(site: int) -> Array:
+        return given[min(site, len(given) - 1), pairs] + triples + nodes[site, labels]
+
+    def normalised(terms: Array, into: Array) -> tuple[Array, float]:
+        np.logaddexp.at(sums := np.full(size, -np.inf), into, terms)
+        return sums - (mass := np.logaddexp.reduce(sums)), mass
+
+    edges[:] = 0
+    for i, (lo, hi) in enumerate(pairwise(bounds.tolist())):
+        if lo == hi:
+            continue
+        alpha, beta = np.empty((hi - lo, size)), np.zeros(size)
+        alpha[0], log_z[i] = normalised(nodes[lo, :k], np.arange(k))
+        for t in range(1, hi - lo):
+            alpha[t], mass = normalised(alpha[t - 1, sources] + steps(lo + t), targets)
+            log_z[i] += mass
+        for site in range(hi - 1, lo, -1):
+            onward = steps(site) + beta[targets]
+            joint = weights[i] * _softmax(alpha[site - lo - 1, sources] + onward)
+            nodes[site] = np.bincount(labels, joint, nodes.shape[1])
+            np.add.at(edges[min(site, len(edges) - 1)], pairs, joint)
+            edges[0, states.cells] += joint * (states.cells >= 0)
+            beta, _ = normalised(onward, sources)
+        nodes[lo] = np.bincount(
+            states.labels, weights[i] * _softmax(alpha[0] + beta), nodes.shape[1]
+        )
+    return log_z
+
+
+def _softmax(terms: Array) -> Array:
+    shares = np.exp(terms - terms.max())
+    return shares / shares.sum()

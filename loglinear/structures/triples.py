@@ -1,0 +1,164 @@
+"""The triples of consecutive labels that have scores, and how the kernels find them.
+
+Only the pairs of labels that begin or end such a triple are *kept* apart. After any other pair
+(a, b), the future depends on b alone.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets, ranges
+from loglinear.engine.jit import inline, kernel
+from loglinear.engine.vectors import LANES, item
+from loglinear.structures.base import Scores
+from loglinear.structures.paths import States
+
+UNROLLED = 4  # rows of a tile that are summed at once, so that none waits for another
+
+
+class Side(NamedTuple):
+    """The kept pairs on one side of a token, each in a *slot*, grouped by the token's label.
+
+    A *tile* is one vector of slots. A table gives it a *row* for each pair on the token's other
+    side that makes a triple with any of its own.
+    """
+
+    starts: Array  # of each label's slots, on the edge of a tile
+    stops: Array
+    slots: Array  # of each kept pair
+    mates: Array  # for each slot, that of the same pair as its other token sees it
+    firsts: Array  # of each tile's rows, which are padded to a multiple of UNROLLED
+    lasts: Array  # where that padding starts
+    sources: Array  # for each row, the slot of its pair on the other side
+    places: Array  # of each triple in the table
+
+
+class Tiles(NamedTuple):
+    """The kept pairs, as they lie after their first token and before their second."""
+
+    first: Array  # label of each pair
+    second: Array
+    ahead: Side
+    behind: Side
+
+
+class Triples:
+    """Triples of K labels, given as rising codes (a · K + b) · K + c; None for all."""
+
+    def __init__(self, labels: int, codes: Array | None = None) -> None:
+        self.labels, self._codes = labels, codes
+        self.size = labels**3 if codes is None else len(codes)
+
+    @cached_property
+    def codes(self) -> Array:
+        """The code of each triple."""
+        return np.arange(self.size) if self._codes is None else np.array(self._codes, np.int64)
+
+    @property
+    def cells(self) -> slice:
+        """Where their scores lie in a row of edges: after those of the pairs."""
+        return slice(self.labels**2, self.labels**2 + self.size)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        """For the kernels."""
+        k = self.labels
+        pairs, which = np.unique([self.codes // k, self.codes % k**2], return_inverse=True)
+        (opening, closing), (first, second) = which.reshape(2, -1), np.divmod(pairs, k)
+        ahead, behind = _grouped(first, k), _grouped(second, k)
+        return Tiles(
+            first.astype(np.uint32),
+            second.astype(np.uint32),
+            _side(ahead, behind, closing, opening),
+            _side(behind, ahead, opening, closing),
+        )
+
+    @cached_property
+    def states(self) -> States:
+        """A state for each label, and one for each pair that begins a triple."""
+        k = self.labels
+        histories, begun = np.unique(self.codes // k, return_inverse=True)
+        labels = np.append(np.arange(k), histories % k)
+        reached = np.tile(np.arange(k), (k, 1))
+        reached.flat[histories] = np.arange(k, len(labels))
+        targets, cells = reached[labels].ravel(), np.full((len(labels), k), -1)
+        cells[k + begun, self.codes % k] = k * k + np.arange(self.size)
+        order = np.argsort(targets, stable=True)
+        firsts = offsets(np.bincount(targets, minlength=len(labels)))
+        return States(labels, firsts, order // k, cells.ravel()[order])
+
+    def carried_by(self, scores: Scores) -> "TripleScores":
+        """The same tables, with these triples."""
+        carrier = TripleScores(*scores)
+        carrier.triples = self
+        return carrier
+
+
+class _Groups(NamedTuple):
+    starts: Array
+    stops: Array
+    slots: Array
+
+
+def _grouped(labels: Array, k: int) -> _Groups:
+    sizes = np.bincount(labels, minlength=k)
+    starts, slots = offsets(-(-sizes // LANES) * LANES), np.empty(len(labels), np.int64)
+    slots[np.argsort(labels, stable=True)] = ranges(starts[:-1], sizes)
+    return _Groups(starts, starts[:-1] + sizes, slots)
+
+
+def _side(own: _Groups, other: _Groups, near: Array, far: Array) -> Side:
+    """`near` and `far` number each triple's pair on this side, and on the other."""
+    mates, size = np.zeros(own.starts[-1], np.uint32), other.starts[-1]
+    mates[own.slots] = other.slots
+    tile, lane = np.divmod(own.slots[near], LANES)
+    keys, row = np.unique(tile * size + other.slots[far], return_inverse=True)
+    counts = np.bincount(keys // size, minlength=len(mates) // LANES)
+    firsts = offsets(-(-counts // UNROLLED) * UNROLLED)
+    rows, sources = ranges(firsts[:-1], counts), np.zeros(firsts[-1], np.uint32)
+    sources[rows] = keys % size
+    slots, places = own.slots.astype(np.uint32), (rows[row] * LANES + lane).astype(np.uint32)
+    return Side(own.starts, own.stops, slots, mates, firsts, firsts[:-1] + counts, sources, places)
+
+
+class TripleScores(Scores):
+    """The scores of a second-order chain. All sites share the triples' scores, which are in the
+    first row of the edges even if each site has a row."""
+
+    triples: Triples
+
+    def _replace(self, **changes: Any) -> Self:
+        return self.triples.carried_by(Scores(*self)._replace(**changes))  # type: ignore[return-value]
+
+    def walk(self, labelling: Array, add: Array, totals: Array) -> None:
+        super().walk(labelling, add, totals)
+        if len(self.edges):
+            cells = self.edges[0, self.triples.cells]
+            _walk((cells, self.bounds, self.labels), self.triples.codes, labelling, add, totals)
+
+
+@inline
+def ending_at(codes: Array, labels: int, labelling: Array, site: int) -> int:
+    """The number of the triple that ends at a site, or −1."""
+    a, b, c = item(labelling, site - 2), item(labelling, site - 1), item(labelling, site)
+    code, low, count = (a * labels + b) * labels + c, 0, len(codes)
+    while count > 1:  # a binary search with no branch to guess
+        half = count >> 1
+        low, count = low + half * (item(codes, low + half) <= code), count - half
+    return low if count and min(a, b, c) >= 0 and item(codes, low) == code else -1
+
+
+@kernel
+def _walk(
+    scores: tuple[Array, Array, int], codes: Array, labelling: Array, add: Array, totals: Array
+) -> None:
+    cells, bounds, labels = scores
+    for i in range(len(bounds) - 1):
+        for site in range(bounds[i] + 2, bounds[i + 1]):
+            triple = ending_at(codes, labels, labelling, site)
+            if triple >= 0 and len(add):
+                cells[triple] += add[i]
+            elif triple >= 0:
+                totals[i] += cells[triple]
