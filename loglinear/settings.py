@@ -21,6 +21,7 @@ class Settings:
     structure: Structure = None  # type: ignore[assignment]
     l2: float | str | Mapping[str, float] | Callable[[str, float], float] | None = None
     l1: float = 0.0
+    margin: float = 0.0
     bias: bool | None = None
     pairs: str = "all"
     transitions: str = "all"
@@ -56,7 +57,7 @@ class Settings:
             good or all(map(is_amount, strengths)),
             'a number from 0, "auto", a mapping or a function',
         )
-        for name in ("l1", "min_count", "tol"):
+        for name in ("l1", "margin", "min_count", "tol"):
             need(name, is_amount(getattr(self, name)), "a number from 0")
         for name in ("max_iter", "patience"):
             need(name, whole(getattr(self, name)), "a whole number from 1")

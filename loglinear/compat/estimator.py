@@ -243,7 +243,10 @@ def algorithm_named(given: object) -> str:
     """CRFsuite's name for a training algorithm, if its optimum is ours."""
     name = "lbfgs" if given is None else str(given).lower()
     if name not in ("lbfgs", "l2sgd"):
-        raise ValueError(f"algorithm={given!r} is not available: use 'lbfgs' or 'l2sgd'")
+        raise ValueError(
+            f"algorithm={given!r} is not available: use 'lbfgs' or 'l2sgd' or, for a large margin "
+            "as the perceptron algorithms give, loglinear.CRF(margin=...)"
+        )
     return name
 
 

@@ -28,6 +28,7 @@ class Minibatch:
     allowed: SparseRows | None = None
     squared_norm: float = 0.0  # Σ s · ‖φ‖² over the sites, which sets the default prior
     graph: Graph | None = None  # the arcs, if the structure is a lattice
+    offsets: tuple[Array, Array] | None = None  # fixed scores of the nodes and of the edges
 
 
 @dataclass
@@ -40,7 +41,15 @@ class Problem:
     own_edges: bool = False
 
     def scores(self, batch: Minibatch, operands: list[Array]) -> Scores:
-        """A · w."""
+        """A · w, plus any offsets."""
+        scores = self.product(batch, operands)
+        if batch.offsets is not None:
+            scores.nodes[:] += batch.offsets[0]
+            scores.edges[:] += batch.offsets[1]
+        return scores
+
+    def product(self, batch: Minibatch, operands: list[Array]) -> Scores:
+        """A · v: how the scores change along a direction."""
         scores = self.blank(batch, operands[0].dtype)
         for block in batch.blocks:
             block.score(operands[block.operand], scores[block.target])  # type: ignore[arg-type]

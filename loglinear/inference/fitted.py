@@ -120,6 +120,11 @@ class Fitted:
         return self.l2 if l2 is None else FrozenDict(l2) if isinstance(l2, dict) else l2
 
     @property
+    def temperature_(self) -> float:
+        """What the scores are divided by to give probabilities: 1 unless there was a `margin`."""
+        return self._model.temperature
+
+    @property
     def l2_search_(self) -> Search | None:
         """With l2="auto": the `strengths` tried, their `losses`, and the examples `held_out`."""
         search = self._model.search

@@ -33,6 +33,7 @@ class Model:
     search: Search | None = None  # how l2="auto" chose
     label_weights: Array | None = None  # in the training data, if that is known
     weightless: tuple[Hashable, ...] = ()  # classes outside the space, of probability 0
+    temperature: float = 1.0  # the scores are divided by it
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -68,14 +69,21 @@ class Model:
         """The model that predicts."""
         return self.pruned if self.sparse else self
 
+    @property
+    def tempered(self) -> Array:
+        """The weights that give the probabilities."""
+        if self.temperature == 1:
+            return self.weights
+        return np.divide(self.weights, self.temperature, dtype=np.float64)
+
     @cached_property
     def operands(self) -> list[Array]:
-        """The weights as the blocks read them, in float64."""
-        layout = self.space.problem.layout
+        """The tempered weights as the blocks read them, in float64."""
+        layout, weights = self.space.problem.layout, self.tempered
         if not all(grid.whole for grid in layout.grids if grid.size):
-            return layout.spread(self.weights.astype(np.float64))
+            return layout.spread(weights.astype(np.float64))
         # No block reads the flat vector, so it need not be widened.
-        grids = zip(layout.grids, layout.split(self.weights), strict=True)
+        grids = zip(layout.grids, layout.split(weights), strict=True)
         return [np.empty(0), *(grid.spread(w, np.float64) for grid, w in grids)]
 
     def run(

@@ -28,7 +28,7 @@ class Diagnostics(Predictor):
 
         model, portions = self._model, self._scored(labelled(self._portions(X, y, weights, **data)))
         objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
-        return objective, model.weights.astype(float)
+        return objective, model.tempered.astype(float)
 
     def observed_counts(
         self, X: Examples, y: Targets, sample_weight: SampleWeight = None, **data: Candidates
@@ -81,6 +81,8 @@ class Diagnostics(Predictor):
         """
         from loglinear.insight.summary import summarise
 
+        if self._model.temperature != 1:
+            raise ValueError("standard errors need a likelihood: fit with margin=0")
         objective, w = self._objective(X, self._need(y), sample_weight, **data)
         return summarise(self._model, objective, w, self.l2_, reference)
 

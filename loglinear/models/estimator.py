@@ -35,6 +35,7 @@ class LogLinear(Settings, Persistent, Diagnostics):
     l2: 1/σ² of the Gaussian prior. A number; None to suit the features' scale; "auto" to choose on
         held-out data; a mapping from template name; or a function of a feature's name and count.
     l1: the weight of ‖w‖₁, which gives exact zeros.
+    margin: added to the score of each wrong part, in training only (softmax-margin).
     bias: a weight for each label. None means yes, unless there are candidates.
     pairs: weights for "all" pairs of attribute and label, or only those "seen" in the data.
     transitions: weights for "all" pairs of consecutive labels, those "seen", or "none".

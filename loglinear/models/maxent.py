@@ -139,7 +139,9 @@ class MaxEnt(LogLinear):
     @per_partition
     def decision_function(self, X: Examples, *, candidates: Candidates = None) -> Any:
         """w · φ(x, y), laid out as the probabilities are; with two labels, second less first."""
-        scores = self._tabulate(X, candidates, scoring.SCORES)
+        temperature = self._model.temperature
+        raw = scoring.SCORES._replace(of=lambda scores: scores.nodes * temperature)
+        scores = self._tabulate(X, candidates, raw)
         binary = isinstance(scores, np.ndarray) and scores.shape[1] == 2
         return scores[:, 1] - scores[:, 0] if binary else scores
 

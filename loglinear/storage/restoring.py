@@ -93,6 +93,8 @@ def model_of(header: Header, store: Store) -> Model:
         _need(((totals >= 0) & (totals < math.inf)).all(), "its labels")
     model.weightless = tuple(from_json(header["weightless"], store))
     _need(len(model.columns) == len(space.classes) + len(model.weightless), "its labels")
+    model.temperature = float(header.get("temperature", 1))
+    _need(0 < model.temperature < math.inf, "its temperature")
     if header["search"] is not None:
         model.search = Search(**from_json(header["search"], store))
     return model

@@ -63,6 +63,7 @@ def describe(model: Model, store: Store) -> Header:
         },
         "total": float(space.total),
         "l2": to_json(model.l2, store),
+        "temperature": model.temperature,
         "sparse": kept.sparse,
         "search": to_json(dataclasses.asdict(model.search), store)
         if pickled and model.search

@@ -25,11 +25,12 @@ from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
 from loglinear.structures.protocols import Flat
 from loglinear.tagging import follows_scheme
-from loglinear.training import plan, units
+from loglinear.training import calibration, plan, units
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.held_out import objective_on
 from loglinear.training.monitor import Monitor, counted
 from loglinear.training.objective import Objective
+from loglinear.training.offsets import with_margin
 from loglinear.training.search import search
 from loglinear.training.solve import Minimiser
 from loglinear.training.solvers import SOLVERS
@@ -108,13 +109,20 @@ def fit(
         held = None
         if validation is not None:
             held = objective_on(model.space, validation, solver.threads, solver.objective.dtype)
+            held = with_margin(held, settings.margin)
         monitor = Monitor(settings, held, lambda *state: wrap(finished(*state)))
+        plain, seen = replace(solver), settings.pairs == "seen"
+        solver.objective = with_margin(solver.objective, settings.margin)
         try:
             with monitor.bar:
                 if settings.l2 == "auto":
-                    model.search = search(solver, prior, settings.pairs == "seen", monitor.show)
+                    model.search = search(solver, prior, seen, monitor.show)
                     model.l2 = model.search.best
                     prior = replace(prior, l2=model.l2)
+                if settings.margin:
+                    model.temperature = calibration.temperature(
+                        plain, prior, seen, settings.margin, monitor.show
+                    )
                 solver.measures = held is not None or settings.callback is not None
                 return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
         except KeyboardInterrupt as interrupt:

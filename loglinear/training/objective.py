@@ -234,7 +234,7 @@ def _hessian_product(
             if cache is not None:
                 cache[id(batch)] = covariances
         for covariance in covariances:
-            change = problem.scores(batch, direction)
+            change = problem.product(batch, direction)
             covariance(change)
             problem.expect(batch, change, counts)
     return (layout.collect(counts),)

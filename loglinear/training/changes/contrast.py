@@ -50,4 +50,5 @@ def contrasted(objective: Objective, penalty: Penalty) -> Contrast | None:
 
 
 def _relabelled(batch: Minibatch) -> Iterator[Minibatch]:
-    yield replace(batch, gold=batch.gold - 1)
+    offsets = batch.offsets and (np.diff(batch.offsets[0][:, :2]), batch.offsets[1])
+    yield replace(batch, gold=batch.gold - 1, offsets=offsets)

@@ -137,7 +137,7 @@ class DualAscent:
         pools, previous = self.pools, 0.0
         chances, need = pools.live.astype(float), np.zeros(len(pools.live))
         while True:
-            sums, weights = self._sweep(chances), self.weights
+            (sums, fixed), weights = self._sweep(chances), self.weights
             if math.isnan(seen := float(pools.gaps.sum())):  # the structure refused the scores
                 yield Iterate(task.first_weights, task.value(task.first_weights()), math.inf)
                 return
@@ -145,7 +145,7 @@ class DualAscent:
             seen = max(0.0, seen)
             gap, previous = seen * math.sqrt(seen / previous if previous > seen else 1), seen
             gap += max(0.0, sums.gap) + sums.imbalance
-            dual = float(pools.entropies.sum()) - weights.conjugate() - sums.conjugate
+            dual = float(pools.entropies.sum()) + fixed - weights.conjugate() - sums.conjugate
             value = max(0.0, dual) + gap
             yield Iterate(weights.flat, value, gap, False, self._check, measured=False)
             if gap <= self.objective.noise(value) / 4:
@@ -159,9 +159,9 @@ class DualAscent:
             mean = float(need @ pools.sizes) / float(pools.live @ pools.sizes)
             chances = (need * ((1 - _EVEN_SHARE) / max(mean, 1e-300)) + _EVEN_SHARE) * pools.live
 
-    def _sweep(self, chances: Array) -> Sums:
-        """Visit each unit `chances` times, on average."""
-        done, due, model = 0, 1, self._model(STEP)
+    def _sweep(self, chances: Array) -> tuple[Sums, float]:
+        """Visit each unit `chances` times, on average. Also gives residuals · offsets."""
+        done, due, fixed, model = 0, 1, 0.0, self._model(STEP)
         for pool, units in self.pools.each(self.random):
             visits = (chances[units] + self.random.random(len(pool.gaps))).astype(np.int64)
             self.random.shuffle(order := np.repeat(np.arange(len(visits)), visits))
@@ -170,7 +170,8 @@ class DualAscent:
                 done += len(visits)  # in thirds of a unit
                 if done >= due * len(chances):
                     sums, due = self.weights.settle(recentre=True), due + 1
-        return sums
+            fixed += dot(pool.residuals, pool.offsets) if len(pool.offsets) else 0.0
+        return sums, fixed
 
     def _check(self, allowed: float) -> Iterate:
         """The objective, and the height of the loss above the units' planes: a proven gap."""

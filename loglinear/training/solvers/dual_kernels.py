@@ -33,9 +33,10 @@ class Pool(NamedTuple):
     singles: Array  # where each unit's single weights start in the design
     firsts: Array  # each unit's first example
     bounds: Array
-    gold: Array
+    gold: Array  # equally many entries for each site
     weights: Array
     residuals: Array  # unit after unit: the edges, and then the nodes
+    offsets: Array  # fixed scores, laid out likewise; empty if there are none
     entropies: Array
     curvatures: Array  # a step δ in the residuals moves the scores by about −curvature · δ
     gaps: Array  # as last seen
@@ -99,6 +100,8 @@ def _score(pool: Pool, unit: _Unit, model: Model, out: Array, cold: bool) -> Non
         at = origin + item(design.cells, e)
         amount = weight * item(design.values, e) if len(design.values) else weight
         store(out, at, load(out, at, one) + amount)
+    for at in range(0, unit.size if len(pool.offsets) else 0, len(model.lanes)):
+        store(out, at, load(out, at, zero) + load(pool.offsets, unit.start + at, zero))
 
 
 @inline
@@ -189,7 +192,7 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
 
     def visit(pool: Pool, order: Array, model: Model, scratch: Scratch) -> None:
         scores, proposal, given = scratch.scores, scratch.proposal, model.given
-        zero = zeros_as(scores, model.lanes)
+        zero, each = zeros_as(scores, model.lanes), len(pool.gold) // max(pool.bounds[-1], 1)
         for n in range(len(order)):
             _fetch(pool, _unit(pool, item(order, min(n + 2, len(order) - 1)), given))
             unit = _unit(pool, item(order, n), given)
@@ -207,7 +210,7 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
                     model.lanes,
                     pool.bounds[lo : hi + 1],
                     pool.weights[lo:hi],
-                    pool.gold[unit.first : unit.last],
+                    pool.gold[unit.first * each : unit.last * each],
                     item(pool.curvatures, number) * (model.mode == STEP),
                 ),
                 scratch.workspace,

@@ -77,8 +77,20 @@ class Pools:
             np.concatenate([batch.gold for batch in batches]),
             np.concatenate([batch.weights for batch in batches]),
             residuals,
+            self._offsets(batches, numbers),
             *(each[units] for each in self.each_unit),
         )
+
+    def _offsets(self, batches: list[Minibatch], numbers: Array) -> Array:
+        """For each unit its edges, and then its nodes."""
+        parts = [np.empty(0, self.objective.dtype)]
+        for batch, number in zip(batches, numbers, strict=True):
+            if batch.offsets is not None:
+                nodes, edges = batch.offsets
+                starts = batch.bounds[self.firsts[number][:-1]] * self.width
+                pieces = np.split(nodes.ravel(), starts[1:]) if self.shared else [nodes.ravel()]
+                parts += [part for piece in pieces for part in (edges.ravel(), piece)]
+        return np.concatenate(parts, dtype=self.objective.dtype)
 
 
 def _units(

@@ -69,7 +69,7 @@ def _levels(batches: Iterable[Minibatch], problem: Problem, most: int) -> tuple[
     ones, negative, levels = problem.layout.spread(np.ones(problem.layout.size)), 0, []
     for batch in batches:
         negative += any(block.values().min(initial=0) < 0 for block in batch.blocks)
-        found = np.unique(problem.scores(batch, ones).nodes[:, : problem.labels].round(12))
+        found = np.unique(problem.product(batch, ones).nodes[:, : problem.labels].round(12))
         found = found[found > 0]
         levels += [*found[:most], *found[-1:]]
     return negative, levels or [1.0]
@@ -93,7 +93,7 @@ def _expectations(
             problem.expect(batch, p, counts[0])
             continue
         if cache is None or (place := cache.get(id(batch))) is None:
-            totals = problem.scores(batch, layout.spread(np.ones(layout.size))).nodes
+            totals = problem.product(batch, layout.spread(np.ones(layout.size))).nodes
             place = np.interp(totals, levels, np.arange(len(levels)))
             if cache is not None:
                 cache[id(batch)] = place
