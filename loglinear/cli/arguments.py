@@ -14,6 +14,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
         "help": "Gaussian prior: a number, auto, TEMPLATE=NUMBER,... or MODULE:FUNCTION",
     },
     "l1": {"type": float, "metavar": "X", "help": "L1 penalty, which gives exact zeros"},
+    "margin": {"type": float, "metavar": "X", "help": "added to each wrong part, in training only"},
     "bias": {"action": BooleanOptionalAction, "help": "a weight for each label"},
     "pairs": {"metavar": "all|seen", "help": "which pairs of feature and label get a weight"},
     "transitions": {"metavar": "all|seen|none", "help": "which pairs of labels get a weight"},
