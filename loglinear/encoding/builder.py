@@ -1,5 +1,6 @@
 """From encoded training data to a feature space and minibatches over it."""
 
+import copy
 import math
 import warnings
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from loglinear.encoding.census import Census, Scope, first_counts, take_census, 
 from loglinear.encoding.class_weights import class_factors, example_factors
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
-from loglinear.encoding.families import FAMILIES, Family
+from loglinear.encoding.families import FAMILIES, INPUT, Family
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.numbering import Numbering
 from loglinear.encoding.space import Space
@@ -27,6 +28,8 @@ from loglinear.structures import Lattice
 
 _REMEDY = 'use pairs="seen", a higher min_count, hash_bits or fewer templates'
 _ROUNDING = 1e-12  # a sum of weights this close below min_count reaches it
+# Past both, nearly all pairs are unseen, and would make the model tens of times as large.
+_MANY_LABELS, _MANY_WEIGHTS = 200, 4_000_000
 
 
 class Builder:
@@ -36,8 +39,11 @@ class Builder:
         self, settings: Settings, encoder: Encoder, data: Shards, old: Space | None
     ) -> None:
         self.settings, self.encoder, self.data, self.old = settings, encoder, data, old
+        if settings.pairs == "auto":
+            self.settings = copy.copy(settings)
+            self.settings.pairs = _default_pairs(encoder)
         self.census = self._take_census()
-        self.classes = _in_order(list(encoder.labels))
+        self.classes = in_order(list(encoder.labels))
         # The new number of each label, and of each attribute in the families that lose some.
         self.numbers = np.argsort([encoder.labels[y] for y in self.classes]).astype(np.int64)
         self.new_ids: dict[int, Array] = {}
@@ -179,7 +185,14 @@ class Builder:
         return self.data.map(_batches, shared, dtype)
 
 
-def _in_order(labels: list[Any]) -> list[Any]:
+def _default_pairs(encoder: Encoder) -> str:
+    labels = encoder.labels_per_site
+    huge = labels > _MANY_LABELS and labels * len(encoder.vocabularies[INPUT]) > _MANY_WEIGHTS
+    return "seen" if huge and encoder.matrix is None else "all"
+
+
+def in_order(labels: list[Any]) -> list[Any]:
+    """Labels as a model numbers them: sorted, where they can be."""
     try:
         return sorted(labels)
     except TypeError:
