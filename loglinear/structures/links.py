@@ -1,0 +1,26 @@
+"""The pairs of consecutive labels that have weights, where those are few of the K²."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array, offsets
+
+
+class Links(NamedTuple):
+    """Link e leads from label j to label k, where `pairs[e]` = j · K + k. The pairs rise."""
+
+    pairs: Array
+    leaving: Array  # where the links from each label start
+    targets: Array  # k, for each link
+    entering: Array  # where the links to each label start, in the next two
+    numbers: Array  # e, in order of k
+    sources: Array  # j, in that order
+
+    @classmethod
+    def of(cls, pairs: Array, labels: int) -> "Links":
+        """The links of some rising pairs."""
+        sources, targets = (part.astype(np.uint32) for part in np.divmod(pairs, labels))
+        leaving, entering = (offsets(np.bincount(e, minlength=labels)) for e in (sources, targets))
+        numbers = np.argsort(targets, stable=True).astype(np.uint32)
+        return cls(pairs.astype(np.int64), leaving, targets, entering, numbers, sources[numbers])

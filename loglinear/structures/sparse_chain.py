@@ -1,0 +1,110 @@
+"""The chain where few pairs of labels have weights: it costs K + those pairs, and not K²."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, round_up
+from loglinear.engine.jit import kernel
+from loglinear.structures import beam, lockstep
+from loglinear.structures.base import Scores
+from loglinear.structures.chain import Chain
+from loglinear.structures.links import Links
+
+# By the size of a float. 1 + (exp(edge) − 1) loses e^−edge units of rounding error, and terms that
+# underflow can later be favoured by the square of e^edge.
+_LOWEST, _HIGHEST = {4: -6.0, 8: -14.0}, {4: 26.0, 8: 280.0}
+
+
+class SparseScores(Scores):
+    """`edges` has a column for each link. `penalties` are added to every pair of labels."""
+
+    links: Links
+    penalties: Array | None = None
+
+    def _replace(self, **changes: Any) -> Self:
+        other = type(self)(*Scores(*self)._replace(**changes))
+        other.links, other.penalties = self.links, self.penalties
+        return other
+
+    @property
+    def edge_labels(self) -> Array:
+        return self.links.targets
+
+    def walk(self, labelling: Array, add: Array, totals: Array) -> None:
+        Scores(self.nodes, self.edges[:0], *self[2:]).walk(labelling, add, totals)
+        _walk_links((self.edges, self.bounds), self.links, labelling, add, totals)
+
+
+class SparseChain(Chain):
+    """A `Chain` in which every pair of labels that is not among the `links` scores 0."""
+
+    proposer = workspace = None  # type: ignore[assignment]
+
+    def __init__(self, links: Links) -> None:
+        self.links = links
+
+    def widths(self, labels: int) -> tuple[int, int]:
+        return round_up(labels), round_up(len(self.links.pairs) + 1)
+
+    def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        scores = SparseScores(*super().blank(bounds, labels, dtype, own_edges))
+        scores.links = self.links
+        return scores
+
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        nodes, edges = scores[:2]
+        lowest, highest = edges.min(initial=0), edges.max(initial=0)
+        if lowest > _LOWEST[edges.itemsize] and highest < _HIGHEST[edges.itemsize]:
+            return lockstep.marginals(scores, self.links, weights)
+        if nodes.dtype == np.float64:
+            return self._densely(scores, weights)
+        log_z = self.marginals(wide := scores.astype(np.float64), weights)
+        nodes[:], edges[:] = wide[:2]
+        return log_z
+
+    def _densely(self, scores: Scores, weights: Array) -> Array:
+        """With all K² edges, so for one example at a time if each site has its own."""
+        (nodes, edges, bounds, k), pairs, chain = scores, self.links.pairs, Chain()
+        shared, log_z = len(edges) == 1, np.zeros(len(weights))
+        for first, last in pairwise((0, len(weights)) if shared else range(len(bounds))):
+            sites = slice(bounds[first], bounds[last])
+            own = edges[slice(None) if shared else sites, : len(pairs)]
+            dense = chain.blank(bounds[first : last + 1] - bounds[first], k, float, not shared)
+            dense.edges[:, pairs] = own
+            log_z[first:last] = chain.marginals(
+                dense._replace(nodes=nodes[sites]), weights[first:last]
+            )
+            own[:] = dense.edges[:, pairs]
+        edges[:, len(pairs) :] = 0
+        return log_z
+
+    def penalise(self, scores: Scores, penalties: Array) -> None:
+        assert isinstance(scores, SparseScores)
+        super().penalise(scores._replace(edges=scores.edges[:0]), penalties)
+        scores.penalties = penalties if scores.penalties is None else scores.penalties + penalties
+
+    def best(self, scores: Scores) -> Array:
+        return self.n_best(scores, 1)[0][0]
+
+    def n_best(self, scores: Scores, n: int) -> tuple[Array, Array]:
+        assert isinstance(scores, SparseScores)
+        background = np.zeros((1, scores.labels)) if scores.penalties is None else scores.penalties
+        return beam.n_best(scores, self.links, background, n)
+
+
+@kernel
+def _walk_links(
+    chains: tuple[Array, Array], links: Links, labelling: Array, add: Array, totals: Array
+) -> None:
+    edges, bounds = chains
+    for i in range(len(bounds) - 1):
+        for site in range(bounds[i] + 1, bounds[i + 1]):
+            j, k, row = labelling[site - 1], labelling[site], min(site, len(edges) - 1)
+            for e in range(links.leaving[j], links.leaving[j + 1] if j >= 0 else 0):
+                if links.targets[e] == k and len(add):
+                    edges[row, e] += add[i]
+                elif links.targets[e] == k:
+                    totals[i] += edges[row, e]
