@@ -22,10 +22,13 @@ from loglinear.features.index import Vocabulary
 from loglinear.features.reweighing import Factors, reweighed
 from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
+from loglinear.structures.lockstep import BATCH_SITES
+from loglinear.structures.sparse_chain import has_many_labels, narrowed
 
 _UNTEMPLATED = [family for family in FAMILIES if not family.templated]
 _NO_IDS = np.empty(0, np.uint32)
 _BATCH_COST = 1 << 19  # about the floats touched in scoring; keeps a batch's scores in cache
+_MOST_SCORES = 1 << 22  # in a batch that must outgrow the cache to fill the vectors' lanes
 # In those floats: the least cost of a site and of a candidate. An entry costs a share of its site,
 # since the kernels add whole vectors, and BLAS takes several cells of a matrix for one entry.
 _SITE_COST, _CANDIDATE_COST, _ENTRIES_PER_SITE, _CELLS_PER_ENTRY = 16, 4, 8, 4
@@ -67,7 +70,10 @@ class Space:
             family.grid(encoder, len(names), self.pairs.get(family.number))
             for family, names in zip(FAMILIES, self.vocabularies, strict=True)
         ]
-        return Problem(encoder.structure, Layout(grids), encoder.labels_per_site, encoder.own_edges)
+        structure, labels = encoder.structure, encoder.labels_per_site
+        if has_many_labels(structure, labels):
+            structure, grids = narrowed(labels, grids) or (structure, grids)
+        return Problem(structure, Layout(grids), labels, encoder.own_edges)
 
     def keeping(self, kept: Array) -> "Space":
         """The space of the weights where `kept` is true."""
@@ -106,6 +112,9 @@ class Space:
         cost = int(encoded.bounds[-1]) * (width + edges * problem.own_edges)
         cost += entries * width // _ENTRIES_PER_SITE
         count = min(examples, -(-cost // _BATCH_COST))
+        if has_many_labels(self.encoder.structure, problem.labels):
+            sites = min(BATCH_SITES, _MOST_SCORES // (nodes + edges * problem.own_edges) + 1)
+            count = min(count, -(-int(encoded.bounds[-1]) // sites))
         if count <= 1:
             return [(0, examples)]
         cuts = np.searchsorted(

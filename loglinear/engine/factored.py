@@ -8,7 +8,10 @@ import numpy as np
 from loglinear.engine import kernels
 from loglinear.engine.arrays import Array, aligned_zeros, round_up
 from loglinear.engine.blocks import NODES, Block
+from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows
+from loglinear.engine.tiles import from_lanes, to_lanes
+from loglinear.engine.vectors import LANES, item, load, store, zeros_as
 
 LABEL_FEATURES = 2  # the target of a grid whose columns are not labels: it adds to X · W
 
@@ -37,23 +40,45 @@ class ToLabels(NamedTuple):
 
     def forward(self, shared: Array, scores: Array) -> None:
         """scores += shared · Mᵀ."""
-        sites, labels = len(scores), self.matrix.height
-        result = aligned_zeros((labels, round_up(sites)), scores.dtype)
-        kernels.score_rows(*self.matrix, _transposed(shared), result)
-        scores[:, :labels] += result[:, :sites].T
+        self._product(shared, scores, False)
 
     def backward(self, amounts: Array) -> Array:
         """amounts · M."""
-        sites, labels = len(amounts), self.matrix.height
-        result = aligned_zeros((self.width, round_up(sites)), amounts.dtype)
-        kernels.expect_rows(*self.matrix, result, _transposed(amounts[:, :labels]))
-        return np.ascontiguousarray(result[:, :sites].T)
+        self._product(amounts, shared := self.blank(amounts), True)
+        return shared
+
+    def _product(self, given: Array, out: Array, back: bool) -> None:
+        lanes = min(given.shape[1], out.shape[1], LANES)
+        turned = [aligned_zeros((table.shape[1], lanes), table.dtype) for table in (given, out)]
+        sites = np.arange(round_up(len(given), lanes)).reshape(-1, lanes)
+        sites[sites >= len(given)] = -1
+        _multiply(self.matrix, (given, out, *turned), sites, (0,) * lanes, back)
 
 
-def _transposed(table: Array) -> Array:
-    result = aligned_zeros((table.shape[1], round_up(len(table))), table.dtype)
-    result[:, : len(table)] = table.T
-    return result
+@kernel
+def _multiply(
+    matrix: SparseRows, tables: tuple[Array, ...], sites: Array, lanes: tuple[int, ...], back: bool
+) -> None:
+    """out += given · Mᵀ or, on the way `back`, given · M: for one row of sites at a time."""
+    given, out, factor, product = tables
+    zero = zeros_as(out, lanes)
+    for some in sites:
+        to_lanes(given, some, factor, zero)
+        for at in range(0, product.size, len(lanes)):
+            store(product, at, zero)
+        for label in range(len(matrix.indptr) - 1):
+            at = label * len(lanes)
+            row = load(factor, at, zero) if back else zero
+            for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
+                value = item(matrix.values, e) if len(matrix.values) else out.dtype.type(1)
+                feature = item(matrix.ids, e) * len(lanes)
+                if back:
+                    store(product, feature, load(product, feature, zero) + row * value)
+                else:
+                    row += load(factor, feature, zero) * value
+            if not back:
+                store(product, at, row)
+        from_lanes(product, some, out, zero, True)
 
 
 class ToCandidates(NamedTuple):

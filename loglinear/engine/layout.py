@@ -22,7 +22,7 @@ class Grid:
 
     `pairs` holds attribute · columns + column, rising. `width` is that of the scores that the
     grid adds to. With `dense`, every attribute gets a row in the table; otherwise one with few
-    pairs is scored weight by weight.
+    pairs is scored weight by weight. If the scores have only some columns, `scored` lists them.
     """
 
     def __init__(
@@ -33,9 +33,10 @@ class Grid:
         target: int,
         width: int,
         dense: bool = False,
+        scored: Array | None = None,
     ) -> None:
         self.attributes, self.columns, self.pairs = attributes, columns, pairs
-        self.target, self.width, self.dense = target, width, dense
+        self.target, self.width, self.dense, self.scored = target, width, dense, scored
         self.size = attributes * columns if pairs is None else len(pairs)
         self.whole = pairs is None and (dense or 1 < columns <= width)
         # As many single weights as cost one row of the table, in time or else in memory.
@@ -54,7 +55,13 @@ class Grid:
         if kept.all():
             return self
         pairs = self.pairs_at(np.flatnonzero(kept))
-        return Grid(self.attributes, self.columns, pairs, self.target, self.width, dense)
+        shape = self.attributes, self.columns
+        return Grid(*shape, pairs, self.target, self.width, dense, self.scored)
+
+    def narrowed(self, scored: Array, width: int) -> "Grid":
+        """The same weights, for scores that have only these columns, which rise."""
+        shape = self.attributes, self.columns
+        return Grid(*shape, self.all_pairs(), self.target, width, self.dense, scored)
 
     def find(self, pairs: Array) -> Array:
         """The place of each pair among the weights, or −1."""
@@ -74,15 +81,18 @@ class Grid:
 
     @cached_property
     def weight_columns(self) -> Array:
-        """The column of each weight."""
-        return (self.all_pairs() % self.columns).astype(np.uint32)
+        """The column of the scores that each weight adds to."""
+        columns = self.all_pairs() % self.columns
+        if self.scored is not None:
+            columns = np.searchsorted(self.scored, columns)
+        return columns.astype(np.uint32)
 
     @cached_property
     def tabled(self) -> Array:
         """The attributes that have a row in the table."""
         if self.whole or self.dense:
             return np.arange(self.attributes)
-        if not 1 < self.columns <= self.width:
+        if self.scored is None and not 1 < self.columns <= self.width:
             return np.arange(0)
         return np.flatnonzero(np.diff(self.starts) > self.few)
 

@@ -15,6 +15,12 @@ from loglinear.engine.vectors import _address, item, load, store
 
 
 @intrinsic
+def _lanes_of(_: Any, vector: Any) -> Any:
+    """How many lanes a vector has, as a constant."""
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+
+
+@intrinsic
 def _transpose(_: Any, array: Any, at: Any, like: Any) -> Any:
     """Transpose, in place, the square of vectors from `at` onwards."""
     lanes = like.lanes
@@ -25,7 +31,9 @@ def _transpose(_: Any, array: Any, at: Any, like: Any) -> Any:
         places = [builder.gep(first, [index(row)]) for row in range(lanes)]
         rows, half = [builder.load(place, align=4) for place in places], lanes // 2
         zipped = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
-        masks = [ir.Constant(ir.VectorType(index, lanes), zipped[n : n + lanes]) for n in (0, lanes)]
+        masks = [
+            ir.Constant(ir.VectorType(index, lanes), zipped[n : n + lanes]) for n in (0, lanes)
+        ]
         for _ in range(lanes.bit_length() - 1):  # each round moves one bit of a row's number
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
@@ -38,7 +46,7 @@ def _transpose(_: Any, array: Any, at: Any, like: Any) -> Any:
 @inline
 def to_lanes(table: Array, rows: Array, out: Array, zero: Any) -> None:
     """out[k, lane] ← table[rows[lane], k], or 0 where the row is −1."""
-    width, lanes = table.shape[1], len(rows)
+    width, lanes = table.shape[1], _lanes_of(zero)
     for k in range(0, width, lanes):
         for lane in range(lanes):
             row = item(rows, lane)
@@ -49,7 +57,7 @@ def to_lanes(table: Array, rows: Array, out: Array, zero: Any) -> None:
 @inline
 def from_lanes(turned: Array, rows: Array, table: Array, zero: Any, adds: bool) -> None:
     """The way back, which sets the rows or `adds` to them. It spoils `turned`."""
-    width, lanes = table.shape[1], len(rows)
+    width, lanes = table.shape[1], _lanes_of(zero)
     for k in range(0, width, lanes):
         _transpose(turned, k * lanes, zero)
         for lane in range(lanes):

@@ -184,5 +184,6 @@ def _counts(block: Block, amounts: Array, layout: Layout) -> tuple[Array, Array]
     counts = aligned_zeros((len(attributes), grid.width), np.float64)
     block.expect(amounts, counts)
     rows, columns = np.nonzero(counts[:, : grid.columns])
-    places = grid.find(attributes[rows] * grid.columns + columns)
+    own = columns if grid.scored is None else grid.scored[columns]
+    places = grid.find(attributes[rows] * grid.columns + own)
     return places[places >= 0] + layout.starts[family], counts[rows, columns][places >= 0]

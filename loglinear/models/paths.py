@@ -65,7 +65,7 @@ class PathModel(LogLinear):
 
     @property
     def _paths(self) -> Any:
-        return self._model.structure
+        return self._model.predictor.space.problem.structure
 
     def _penalties(self) -> Array | None:
         """−inf for each forbidden pair of labels, the start and the end coming last."""

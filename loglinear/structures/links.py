@@ -6,6 +6,9 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
 
+# Up to here dual ascent, with K² for each token, fits a chain as quickly as L-BFGS does with links.
+MANY_LABELS = 128
+
 
 class Links(NamedTuple):
     """Link e leads from label j to label k, where `pairs[e]` = j · K + k. The pairs rise."""

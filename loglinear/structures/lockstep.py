@@ -18,6 +18,7 @@ from loglinear.engine.vectors import LANES, exp, item, load, maximum, store, tot
 from loglinear.structures.base import Scores
 from loglinear.structures.links import Links
 
+BATCH_SITES = 1024  # enough for each lane to be as long as a long sentence
 _FEWEST_BUSY = 3  # lanes; with fewer, one sequence after another is as quick and takes less room
 
 
@@ -44,7 +45,7 @@ class _Work(NamedTuple):
 
 def marginals(scores: Scores, links: Links, weights: Array) -> Array:
     """See `Structure.marginals`."""
-    nodes, edges, bounds, labels = scores
+    nodes, edges, bounds, _ = scores
     schedule, cells = _schedule(bounds, weights, nodes.dtype)
     (steps, lanes), shared, dtype = schedule.sites.shape, len(edges) == 1, nodes.dtype
     row, size = nodes.shape[1] * lanes, edges.shape[1] * lanes

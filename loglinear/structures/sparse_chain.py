@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, round_up
+from loglinear.engine.blocks import EDGES
 from loglinear.engine.jit import kernel
+from loglinear.engine.layout import Grid
 from loglinear.structures import beam, lockstep
-from loglinear.structures.base import Scores
+from loglinear.structures.base import Scores, Structure
 from loglinear.structures.chain import Chain
-from loglinear.structures.links import Links
+from loglinear.structures.links import MANY_LABELS, Links
 
 # By the size of a float. 1 + (exp(edge) − 1) loses e^−edge units of rounding error, and terms that
 # underflow can later be favoured by the square of e^edge.
 _LOWEST, _HIGHEST = {4: -6.0, 8: -14.0}, {4: 26.0, 8: 280.0}
+_DENSEST = 1 / 3  # of the K² pairs; a link costs about three times what a cell of a matrix does
 
 
 class SparseScores(Scores):
@@ -29,10 +32,6 @@ class SparseScores(Scores):
         other.links, other.penalties = self.links, self.penalties
         return other
 
-    @property
-    def edge_labels(self) -> Array:
-        return self.links.targets
-
     def walk(self, labelling: Array, add: Array, totals: Array) -> None:
         Scores(self.nodes, self.edges[:0], *self[2:]).walk(labelling, add, totals)
         _walk_links((self.edges, self.bounds), self.links, labelling, add, totals)
@@ -41,7 +40,7 @@ class SparseScores(Scores):
 class SparseChain(Chain):
     """A `Chain` in which every pair of labels that is not among the `links` scores 0."""
 
-    proposer = workspace = None  # type: ignore[assignment]
+    workspace = None  # type: ignore[assignment]  # not `Visitable`: it needs many sequences at once
 
     def __init__(self, links: Links) -> None:
         self.links = links
@@ -93,6 +92,24 @@ class SparseChain(Chain):
         assert isinstance(scores, SparseScores)
         background = np.zeros((1, scores.labels)) if scores.penalties is None else scores.penalties
         return beam.n_best(scores, self.links, background, n)
+
+
+def has_many_labels(structure: Structure, labels: int) -> bool:
+    """Whether it is a plain chain with too many labels to pay K² for each token."""
+    return type(structure) is Chain and labels > MANY_LABELS
+
+
+def narrowed(labels: int, grids: list[Grid]) -> tuple[SparseChain, list[Grid]] | None:
+    """The chain on the pairs that have any weight, and the grids to match, if those are few."""
+    edges = [grid for grid in grids if grid.target == EDGES]
+    if any(grid.size and grid.pairs is None for grid in edges):
+        return None
+    pairs = np.unique(np.concatenate([grid.all_pairs() % labels**2 for grid in edges]))
+    if len(pairs) > _DENSEST * labels**2:
+        return None
+    chain = SparseChain(Links.of(pairs, labels))
+    width = chain.widths(labels)[EDGES]
+    return chain, [grid.narrowed(pairs, width) if grid in edges else grid for grid in grids]
 
 
 @kernel

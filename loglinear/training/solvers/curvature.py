@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.families import TRANSITION
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, DenseBlock, SparseBlock
@@ -169,7 +170,9 @@ def _statistics(
         _variances(scores.nodes, batch.bounds, batch.weights, p, variance)
         if len(scores.edges):  # an edge is about as uncertain as the label that it leads to
             mass = np.maximum(np.repeat(batch.weights, np.diff(batch.bounds)) @ p, 1e-30)
-            scores.edges[:, : k * k] *= np.tile((scores.nodes.sum(axis=0) / mass)[:k], k)
+            links = layout.grids[TRANSITION].scored
+            targets = np.tile(np.arange(k), k) if links is None else links % k
+            scores.edges[:, : len(targets)] *= (scores.nodes.sum(axis=0) / mass)[targets]
         problem.expect(with_values(batch, np.square), scores, counts)
         if size:
             rows, shares = _sample(variance, rate)
