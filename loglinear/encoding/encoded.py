@@ -32,6 +32,7 @@ class Encoded:
     fired: list[str] = field(default_factory=list)  # in training, the terms that gave any feature
     unseen: LabelFeatures | None = None  # of each candidate, if some are not among the labels
     graph: Graph | None = None
+    limits: SparseRows | None = None
 
     def gold_labels(self, chooses: bool) -> Array:
         """The gold label of each site or, in a choice, of each example; −1 where there is none."""

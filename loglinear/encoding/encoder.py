@@ -11,7 +11,7 @@ from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.extractor import Extractor, extractors
 from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
 from loglinear.encoding.label_features import LabelFeatures
-from loglinear.encoding.labels import gold_of, numbered
+from loglinear.encoding.labels import gold_of, limit, numbered
 from loglinear.encoding.portions import Portion
 from loglinear.encoding.segments import lattices_of, narrowed
 from loglinear.engine.arrays import Array
@@ -204,6 +204,8 @@ class Encoder:
             encoded.gold, encoded.allowed, encoded.possible = gold_of(
                 self.structure, portion, bounds, self.labels, self.learns
             )
+        if portion.allowed is not None:
+            limit(encoded, self.structure, portion, self.labels, self.learns)
         return encoded, sites, joint
 
     def _choices(self, portion: Portion, encoded: Encoded) -> Sites:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
+from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import SparseRows
@@ -72,6 +73,43 @@ def gold_of(
             "write None for a label that is not known"
         )
     return np.maximum(gold, -1), allowed, possible
+
+
+def limit(
+    encoded: Encoded, structure: Structure, portion: Portion, known: dict[Any, int], learn: bool
+) -> None:
+    """Set `limits` from the portion's `allowed`. Gold outside them is impossible: in training, an
+    error."""
+    bounds, sizes = encoded.bounds, np.diff(encoded.bounds).tolist()
+    each = [[None] * n if y is None else y for y, n in zip(portion.allowed, sizes, strict=True)]
+    entries, found = structure.all_labellings(portion.inputs, each)
+    check_lengths(portion, bounds, found, "entries in allowed")
+    encoded.limits, single = allowed_by(known, entries, learn)
+
+    def refuse(site: int, problem: str) -> NoReturn:
+        i = np.searchsorted(bounds, site, "right") - 1
+        raise ValueError(
+            f"example {portion.numbers[i]}: allowed has {entries[site]!r:.60}, which {problem} "
+            f"(position {site - bounds[i]})"
+        )
+
+    if (single == -2).any():
+        refuse(int(single.argmin()), "names no known label")
+    if encoded.possible is not None and len(outside := _outside(encoded, encoded.limits)):
+        if learn:
+            gold = structure.all_labellings(portion.inputs, portion.outputs)[0][outside[0]]
+            refuse(outside[0], f"leaves out the token's label in y, {gold!r:.60}")
+        encoded.possible[np.searchsorted(bounds, outside, "right") - 1] = False
+
+
+def _outside(encoded: Encoded, limits: SparseRows) -> Array:
+    """The sites where the limits leave none of the labels that y names."""
+    named = encoded.gold >= 0
+    gold = encoded.allowed or SparseRows(offsets(named), encoded.gold[named])
+    ours, theirs = ((np.arange(r.height) << 32).repeat(r.sizes) + r.ids for r in (gold, limits))
+    outside = (gold.sizes > 0) & (limits.sizes > 0)
+    outside[ours[np.isin(ours, theirs)] >> 32] = False
+    return np.flatnonzero(outside)
 
 
 def check_lengths(portion: Portion, bounds: Array, found: Array, what: str) -> None:

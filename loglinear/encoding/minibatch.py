@@ -12,13 +12,16 @@ from loglinear.engine.rows import SparseRows
 from loglinear.structures.base import Scores, Structure, add_output, output_scores
 from loglinear.structures.graph import Graph
 
+_RULED_OUT = -1e30  # its exp is 0 whatever else is added, and unlike −inf it can be multiplied by 0
+
 
 @dataclass
 class Minibatch:
     """Examples whose scores fit in cache together, with their blocks of A.
 
     `gold` is the label number of each site, or −1. If labels are partial, `allowed` lists those
-    that each site may take instead; an empty row allows all.
+    that each site may take instead; an empty row allows all. `limits` lists, in the same way, the
+    labels that any output may have there.
     """
 
     blocks: list[Block]
@@ -29,6 +32,7 @@ class Minibatch:
     squared_norm: float = 0.0  # Σ s · ‖φ‖² over the sites, which sets the default prior
     graph: Graph | None = None  # the arcs, if the structure is a lattice
     offsets: tuple[Array, Array] | None = None  # fixed scores of the nodes and of the edges
+    limits: SparseRows | None = None
 
 
 @dataclass
@@ -41,11 +45,21 @@ class Problem:
     own_edges: bool = False
 
     def scores(self, batch: Minibatch, operands: list[Array]) -> Scores:
-        """A · w, plus any offsets."""
-        scores = self.product(batch, operands)
+        """A · w, plus any offsets, within any limits."""
+        return self.shifted(batch, self.product(batch, operands))
+
+    def shifted(self, batch: Minibatch, scores: Scores) -> Scores:
+        """The same tables, with the offsets and the limits applied."""
         if batch.offsets is not None:
             scores.nodes[:] += batch.offsets[0]
             scores.edges[:] += batch.offsets[1]
+        return self.limited(batch, scores)
+
+    def limited(self, batch: Minibatch, scores: Scores) -> Scores:
+        """The same tables, with the limits applied."""
+        if batch.limits is not None:
+            scores.limit(batch.limits)
+            np.maximum(scores.nodes, _RULED_OUT, out=scores.nodes)
         return scores
 
     def product(self, batch: Minibatch, operands: list[Array]) -> Scores:

@@ -43,7 +43,10 @@ class Numbering(NamedTuple):
     def apply(self, encoder: Encoder, encoded: Encoded) -> Encoded:
         """A portion, with the features of this encoder's extractors, in the new numbering."""
         labels = np.append(self.labels, -1)  # so that −1 stays −1
-        allowed = encoded.allowed
+        allowed, limits = (
+            rows and rows._replace(ids=labels[rows.ids].astype(np.uint32))
+            for rows in (encoded.allowed, encoded.limits)
+        )
         return replace(
             encoded,
             features=[
@@ -54,7 +57,8 @@ class Numbering(NamedTuple):
             ],
             factors={n: some.renumbered(self.ids) for n, some in encoded.factors.items()},
             gold=encoded.gold if encoder.candidates else labels[encoded.gold],
-            allowed=allowed and allowed._replace(ids=labels[allowed.ids].astype(np.uint32)),
+            allowed=allowed,
+            limits=limits,
             labels=None if encoded.labels is None else labels[encoded.labels],
             graph=encoded.graph and encoded.graph.relabelled(labels),
         )

@@ -28,6 +28,7 @@ class Portion(NamedTuple):
     weights: Array
     outputs: Any = None
     candidates: Any = None
+    allowed: Any = None  # for each sequence, the labels that its tokens may have
 
     def take(self, kept: Array) -> "Portion":
         """Some of the examples."""
@@ -54,25 +55,27 @@ def portions(
     candidates: Any = None,
     first: int = 0,
     names: tuple[str, ...] = ("y", "sample_weight", "candidates"),
+    allowed: Any = None,
 ) -> Iterator[Portion]:
     """X in portions, with the matching parts of the other arguments. Generators are never held."""
-    if type(X) is list and len(X) == 1 and y is sample_weight is candidates is None:
+    if type(X) is list and len(X) == 1 and y is sample_weight is candidates is allowed is None:
         yield Portion(X, np.array([first]), np.array([1.0]))  # a server's usual call
         return
     by_function = callable(candidates)
     each = 1.0
     if isinstance(sample_weight, Real) or getattr(sample_weight, "ndim", None) == 0:
         each, sample_weight = _weights([sample_weight], np.array([first]))[0], None
-    given = enumerate((y, sample_weight, None if by_function else candidates))
+    given = enumerate((y, sample_weight, None if by_function else candidates, allowed))
+    names = *names, "allowed"
     readers = {n: _Reader(names[n], values) for n, values in given if values is not None}
     X, done = _inputs(X), 0
     for reader in readers.values():
         reader.expect(count(X))
     for inputs in _cut(X):
-        size, taken = count(inputs) or 0, list[Any]([None] * 3)
+        size, taken = count(inputs) or 0, list[Any]([None] * 4)
         for n, reader in readers.items():
             taken[n] = reader.take(size)
-        outputs, weights, options = taken
+        outputs, weights, options, limits = taken
         numbers = np.arange(first + done, first + done + size)
         if by_function:
             options = [
@@ -82,7 +85,7 @@ def portions(
         if isinstance(options, list):
             options = [_candidates(*pair) for pair in zip(options, numbers.tolist(), strict=True)]
         weights = np.full(size, each) if weights is None else _weights(weights, numbers)
-        yield Portion(inputs, numbers, weights, outputs, options)
+        yield Portion(inputs, numbers, weights, outputs, options, limits)
         done += size
     for reader in readers.values():
         reader.finish(done)

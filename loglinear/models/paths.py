@@ -54,7 +54,10 @@ class PathModel(LogLinear):
         weights: SampleWeight = None,
         candidates: Candidates = None,
     ) -> Iterator[Portion]:
-        for portion in self._pieces(map(_of_sequences, portions(X, y, weights, candidates))):
+        return self._sequences(portions(X, y, weights, candidates))
+
+    def _sequences(self, portions: Iterator[Portion]) -> Iterator[Portion]:
+        for portion in self._pieces(map(_of_sequences, portions)):
             yield portion._replace(inputs=_held(portion.inputs), outputs=_held(portion.outputs))
 
     def _limited(self, X: Examples, allowed: Targets | None) -> Iterator[tuple[Portion, Encoded]]:

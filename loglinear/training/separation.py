@@ -51,6 +51,6 @@ def _margins(batches: Iterable[Minibatch], problem: Problem, ray: Array) -> tupl
 
 def _lead(problem: Problem, batch: Minibatch, operands: list[Array], gold: int) -> Array:
     """The score of each example's best output, less `gold` times that of its gold one."""
-    scores = problem.product(batch, operands)
+    scores = problem.limited(batch, problem.product(batch, operands))
     best = problem.structure.best(scores.astype(scores.nodes.dtype))
     return output_scores(scores, best) - gold * output_scores(scores, batch.gold)

@@ -9,6 +9,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import EDGES, Block
 from loglinear.features.index import Columns, Vocabulary
 from loglinear.settings import Settings
+from loglinear.structures.sparse_chain import has_many_labels
 
 if TYPE_CHECKING:
     from loglinear.encoding.census import Census
@@ -31,6 +32,8 @@ class Transitions(Family):
         return settings.transitions != "none"
 
     def lists_pairs(self, encoder: "Encoder", settings: Settings) -> bool:
+        if settings.transitions == "auto":
+            return has_many_labels(encoder.structure, len(encoder.labels))
         return encoder.structure.linked and settings.transitions != "all"
 
     def listed(self, encoder: "Encoder", census: "Census") -> Array:

@@ -83,14 +83,15 @@ class Pools:
 
     def _offsets(self, batches: list[Minibatch], numbers: Array) -> Array:
         """For each unit its edges, and then its nodes."""
-        parts = [np.empty(0, self.objective.dtype)]
+        problem, dtype = self.objective.problem, self.objective.dtype
+        parts = [np.empty(0, dtype)]
         for batch, number in zip(batches, numbers, strict=True):
-            if batch.offsets is not None:
-                nodes, edges = batch.offsets
+            if batch.offsets is not None or batch.limits is not None:
+                nodes, edges = problem.shifted(batch, problem.blank(batch, dtype))[:2]
                 starts = batch.bounds[self.firsts[number][:-1]] * self.width
                 pieces = np.split(nodes.ravel(), starts[1:]) if self.shared else [nodes.ravel()]
                 parts += [part for piece in pieces for part in (edges.ravel(), piece)]
-        return np.concatenate(parts, dtype=self.objective.dtype)
+        return np.concatenate(parts)
 
 
 def _units(
