@@ -24,6 +24,8 @@ _MISSING = frozenset({"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "na
 _NO_VALUE = re.compile(r"[-–—.?*]+|none|nil|missing|unknown|n\.a\.?|#[a-z/0]+[!?]", re.IGNORECASE)
 _TRUTH = {"true": 1.0, "false": 0.0}
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_ORDINARY = re.compile(r"\w+(?:[ /-]\w+)*", re.ASCII)  # spelt one way, unless it is special
+_SPECIAL = {*_MISSING, *_TRUTH, "none"}
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _CODE = re.compile(r"0\d+")
 _DRESSED = re.compile(
@@ -82,6 +84,8 @@ def is_code(value: object) -> bool:
 
 def category(value: object) -> str | None:
     """The one spelling of a category: 1 for 1.0, true for TRUE. None if it is missing."""
+    if isinstance(value, str) and _ORDINARY.fullmatch(value) and value.lower() not in _SPECIAL:
+        return str(value)
     if is_missing(value):
         return None
     if isinstance(value, float | np.floating | Decimal):
