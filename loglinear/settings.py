@@ -38,6 +38,7 @@ class Settings:
     random_state: Any = 0
     warm_start: bool = False
     verbose: bool = False
+    _incremental = False  # in `partial_fit`
     _fewest_classes = 2  # that training must see; 1 if there are others, of weight 0
 
     def _check(self) -> None:
@@ -82,6 +83,10 @@ class Settings:
         need("callback", self.callback is None or callable(self.callback), "a function")
         if self.memory is not None:
             parse_size(self.memory)
+
+    @property
+    def _chooses_thresholds(self) -> bool:
+        return False
 
     def _seed(self) -> int:
         state = self.random_state

@@ -6,6 +6,7 @@ import numpy as np
 
 from loglinear.encoding.encoded import Encoded
 from loglinear.engine.arrays import Array
+from loglinear.structures.gold import labelled
 
 
 def class_factors(
@@ -30,7 +31,8 @@ def class_factors(
 def example_factors(encoded: Encoded, factors: Array, candidates: bool) -> Array:
     """For each example, the mean factor of its labels; 1 if it has none."""
     gold, examples = encoded.gold_labels(candidates), len(encoded.weights)
-    owners = np.repeat(np.arange(examples), 1 if candidates else np.diff(encoded.bounds))[gold >= 0]
-    sums = np.bincount(owners, factors[gold[gold >= 0]], examples)
+    sites, labels = labelled(gold)
+    owners = np.repeat(np.arange(examples), 1 if candidates else np.diff(encoded.bounds))[sites]
+    sums = np.bincount(owners, factors[labels], examples)
     sizes = np.bincount(owners, minlength=examples)
     return np.divide(sums, sizes, out=np.ones(examples), where=sizes > 0)

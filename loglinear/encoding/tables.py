@@ -20,6 +20,7 @@ from loglinear.features.tabular.template import Tabular, table_among
 from loglinear.features.template import FeatureTemplate
 from loglinear.parallel.disk import SpillingShards
 from loglinear.settings import Settings
+from loglinear.structures.protocols import is_independent
 
 
 class Unlabelled:
@@ -95,8 +96,9 @@ def survey_of(asked: Tabular, portions: Iterable[Portion], settings: Settings) -
     for portion in portions:
         items, bounds = settings.structure.all_sites(portion.inputs)
         single = settings.structure.enumerated and portion.candidates is None
+        one_label = single and not is_independent(settings.structure)
         weights = portion.weights if single else np.repeat(portion.weights, np.diff(bounds))
-        survey.add(_frame(items, asked), weights, portion.outputs if single else None)
+        survey.add(_frame(items, asked), weights, portion.outputs if one_label else None)
     return survey
 
 

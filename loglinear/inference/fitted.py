@@ -17,6 +17,7 @@ from loglinear.inference.model import Model
 from loglinear.inference.result import Result, Search
 from loglinear.inference.scoring import RULED_OUT
 from loglinear.inference.weights import Key, Weights
+from loglinear.structures.protocols import is_independent
 
 
 class Fitted:
@@ -72,7 +73,8 @@ class Fitted:
         if family == BIAS:
             table = table[:1].sum(axis=0, keepdims=True)  # 0 if the model has no bias
         matrix = self._model.widened(table, ruled_out).T
-        return matrix[1:] - matrix[:1] if len(matrix) == 2 else matrix
+        exclusive = not is_independent(self._model.structure)
+        return matrix[1:] - matrix[:1] if len(matrix) == 2 and exclusive else matrix
 
     @property
     def coef_(self) -> Array:

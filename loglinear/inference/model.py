@@ -34,6 +34,8 @@ class Model:
     label_weights: Array | None = None  # in the training data, if that is known
     weightless: tuple[Hashable, ...] = ()  # classes outside the space, of probability 0
     temperature: float = 1.0  # the scores are divided by it
+    thresholds: Mapping[Hashable, float] = field(default_factory=dict)  # of tags, if chosen
+    indicator: bool = False  # whether y was a matrix of tags
     cache: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property

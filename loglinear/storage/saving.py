@@ -64,6 +64,8 @@ def describe(model: Model, store: Store) -> Header:
         "total": float(space.total),
         "l2": to_json(model.l2, store),
         "temperature": model.temperature,
+        "thresholds": [model.thresholds.get(tag) for tag in space.classes if model.thresholds],
+        "indicator": model.indicator,
         "sparse": kept.sparse,
         "search": to_json(dataclasses.asdict(model.search), store)
         if pickled and model.search

@@ -8,6 +8,7 @@ from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
 from loglinear.structures.lattice import Lattice
 from loglinear.structures.second_order import SecondOrderChain
+from loglinear.structures.subsets import Subsets
 
 __all__ = [
     "Chain",
@@ -18,6 +19,7 @@ __all__ = [
     "Scores",
     "SecondOrderChain",
     "Structure",
+    "Subsets",
     "arc_function",
     "check_structure",
 ]

@@ -6,31 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from loglinear.engine.arrays import Array, aligned_zeros, round_up
+from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import LANES, exp, largest, load, maximum, store, total, zeros_as
 from loglinear.structures import softmax_step
 from loglinear.structures.base import Scores, Structure
-from loglinear.structures.binary import Binary
+from loglinear.structures.single_site import SingleSite
+from loglinear.structures.subsets import Subsets
 
 
-class Enumeration(Structure, name="Enumeration"):
+class Enumeration(SingleSite, name="Enumeration"):
     """The structure of a classifier: Z is a plain sum over the possible answers."""
 
-    enumerated = labels_every_site = True
+    labels_every_site = True
     independent = False
-
-    def sites(self, x: Any) -> Sequence[Any]:
-        return (x,)
-
-    def labelling(self, x: Any, y: Any) -> Sequence[Any]:
-        return (y,)
 
     def output(self, x: Any, labelling: list[Any]) -> Any:
         return labelling[0]
-
-    def all_sites(self, inputs: Any) -> tuple[Any, Array]:
-        return inputs, np.arange((inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)) + 1)
 
     def all_labellings(self, inputs: Any, outputs: Any) -> tuple[Any, Array]:
         return self.all_sites(outputs)
@@ -39,14 +31,8 @@ class Enumeration(Structure, name="Enumeration"):
         for site, label in np.ndindex(sites, labels):
             yield [label if other == site else -1 for other in range(sites)]
 
-    def widths(self, labels: int) -> tuple[int, int]:
-        return (4 if labels <= 4 else round_up(labels)), 0
-
-    def decisions(self, bounds: Array) -> Array:
-        return np.ones(len(bounds) - 1)
-
     def contrast(self, labels: int) -> Structure | None:
-        return Binary() if labels == 2 else None
+        return Subsets() if labels == 2 else None
 
     @property
     def proposer(self) -> Callable[..., tuple[float, float]]:

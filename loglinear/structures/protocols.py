@@ -22,6 +22,11 @@ class Flat(Protocol):
         """The structure of the same model on the difference of two labels' scores, if any."""
 
 
+def is_independent(structure: Structure) -> bool:
+    """Whether each cell is a yes or no of its own."""
+    return getattr(structure, "independent", False)
+
+
 class Visit(NamedTuple):
     """One or a few examples, as dual ascent hands them to a structure's kernel.
 
@@ -39,7 +44,7 @@ class Visit(NamedTuple):
     lanes: tuple[int, ...]  # an item for each lane of the vectors that tile a site
     bounds: Array  # of each example's sites, which count from `bounds[0]`
     weights: Array
-    gold: Array
+    gold: Array  # equally many entries for each site
     curvature: float  # moving the residuals by δ would move the scores by about −curvature · δ
 
 

@@ -15,6 +15,7 @@ from loglinear.engine.blocks import CellBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.vectors import item
 from loglinear.parallel.shards import Shards
+from loglinear.structures.gold import labelled
 from loglinear.structures.protocols import Flat
 from loglinear.training.conjugate_gradients import conjugate_gradients
 from loglinear.training.objective import Objective
@@ -33,7 +34,7 @@ class Cells(NamedTuple):
     p: Array
     bounds: Array
     weights: Array
-    gold: Array
+    gold: Array  # a row of labels for each site
     labels: Array  # of each row, if it has one cell; empty if the columns are the labels
     independent: bool
 
@@ -44,8 +45,8 @@ class Cells(NamedTuple):
 
     def residuals(self) -> Array:
         """s · (p − gold), flat."""
-        residuals, sites = self.p.copy(), np.flatnonzero(self.gold >= 0)
-        residuals[sites, self.gold[sites]] -= 1
+        residuals = self.p.copy()
+        residuals[labelled(self.gold)] -= 1
         residuals *= np.repeat(self.weights, np.diff(self.bounds)).astype(self.p.dtype)[:, None]
         return residuals.reshape(-1)
 
@@ -101,7 +102,8 @@ def _cells(batch: Minibatch, problem: Problem, operands: list[Array], free: int)
     for block in batch.blocks:
         if isinstance(block, CellBlock) and not len(labels):
             labels = labels_of(block.cells, block.ids, free, len(scores.nodes))
-    yield Cells(scores.nodes, batch.bounds, batch.weights, batch.gold, labels, independent)
+    gold = batch.gold.reshape(len(scores.nodes), -1)
+    yield Cells(scores.nodes, batch.bounds, batch.weights, gold, labels, independent)
 
 
 def _sums(items: Iterable[Cells], shift: Array, direction: Array) -> tuple[Array]:
@@ -119,19 +121,22 @@ def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Arra
     columns, excess, variances, product = min(width, len(factors)), sums[0], sums[1], sums[2]
     for i in range(len(cells.weights)):
         sites, mass, mean = range(cells.bounds[i], cells.bounds[i + 1]), 0.0, 0.0
-        for site in sites:
+        for site in range(sites.start, 0 if cells.independent else sites.stop):
             first = cells.labels[site] if len(cells.labels) else 0
             for k in range(columns):
                 q = item(p, site * width + k) * item(factors, first + k)
                 mass += q
                 mean += q * item(direction, first + k) if len(direction) else 0.0
-        inverse = 1 / (mass + 1 - p[i, 0] if cells.independent else mass)
+        inverse = 1.0 if cells.independent else 1 / mass
         weight, mean = cells.weights[i], mean * inverse
         for site in sites:
             first = cells.labels[site] if len(cells.labels) else 0
             for k in range(columns):
                 label = np.uintp(first + k)
                 q = item(p, site * width + k) * factors[label] * inverse
+                if cells.independent:
+                    q /= q + 1 - item(p, site * width + k)
+                    mean = q * direction[label] if len(direction) else 0.0
                 if len(direction):
                     product[label] += weight * q * (direction[label] - mean)
                 else:
@@ -139,5 +144,6 @@ def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Arra
                     variances[label] += weight * q * (1 - q)
                 if len(out):
                     out[np.uintp(site), np.uintp(k)] = q
-            if cells.gold[site] >= 0:
-                excess[first + cells.gold[site]] -= weight
+            for n in range(cells.gold.shape[1]):
+                if cells.gold[site, n] >= 0:
+                    excess[first + cells.gold[site, n]] -= weight

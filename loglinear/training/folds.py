@@ -52,9 +52,11 @@ def fold(whole: Objective, prior: ElasticNet, seen: bool, seed: int, number: int
 
 
 def _fifths(batch: Minibatch, seed: int, number: int) -> tuple[Array, Array]:
-    """Each example's label (a sequence's first), and flags on a random fifth of each label's."""
+    """Each example's label (of several, the first), and flags on a random fifth of each label's."""
     random = np.random.default_rng([seed, len(batch.gold), int(batch.gold.sum()) & 0xFFFFFFFF])
-    labels = np.append(batch.gold, -1)[batch.bounds[:-1]]
+    labels = np.append(batch.gold if batch.gold.ndim == 1 else batch.gold[:, 0], -1)[
+        batch.bounds[:-1]
+    ]
     order = np.lexsort((random.random(len(labels)), labels))
     flags = np.zeros(len(labels), bool)
     flags[order[(random.integers(FOLDS) + number) % FOLDS :: FOLDS]] = True

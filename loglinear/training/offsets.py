@@ -7,7 +7,24 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.engine.arrays import Array
+from loglinear.structures.gold import labelled
+from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective
+
+
+def around(objective: Objective, centre: Array | None) -> Objective:
+    """The loss at centre + v, as a function of v."""
+    if centre is None:
+        return objective
+    operands = objective.problem.layout.spread(centre.astype(objective.dtype))
+    shards = objective.map(_around, objective.shards.share(operands))
+    return objective.changed(objective.problem, shards)
+
+
+def _around(batch: Minibatch, problem: Problem, operands: list[Array]) -> Iterator[Minibatch]:
+    scores = problem.scores(batch, operands)
+    yield replace(batch, offsets=(scores.nodes, scores.edges))
 
 
 def with_margin(objective: Objective, margin: float) -> Objective:
@@ -27,8 +44,8 @@ def _with_margin(
     costs = scores.nodes[:, : problem.labels]
     if batch.allowed is None:
         costs[:] = margin
-        sites = np.flatnonzero(batch.gold >= 0)
-        costs[sites, batch.gold[sites]] = 0
+        # A cell that stands against "no" at 0 loses what a wrong "no" would gain.
+        costs[labelled(batch.gold)] = -margin if is_independent(problem.structure) else 0
     else:
         scores.limit(batch.allowed)
         costs[np.isinf(costs)] = margin

@@ -9,7 +9,12 @@ from loglinear.encoding.encoder import Encoder
 from loglinear.inference.model import Model
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
-from loglinear.training.warm_start import check_labels_kept, label_weights
+from loglinear.training.warm_start import (
+    check_labels_kept,
+    check_labels_sampled,
+    label_weights,
+    shares,
+)
 
 
 @dataclass
@@ -25,7 +30,13 @@ class Tally:
         self.weights = label_weights(encoder, data)
         labels = [*(self.old.weightless if self.old else ()), *self.weightless]
         self.weightless = {y: 0 for y in labels if y not in self.weights}
-        if self.old is not None:
+        if self.old is not None and settings._incremental:
+            check_labels_sampled(self.old, self.weights, data)
+            for label, weight in zip(self.old.space.classes, shares(self.old), strict=True):
+                self.weights[label] += weight
+            if settings.l2 in (None, "auto"):  # a little data says less than the first fit did
+                settings.l2 = self.old.l2 if isinstance(self.old.l2, float) else None
+        elif self.old is not None:
             check_labels_kept(self.old, self.weights)
         if self.weightless:
             settings._fewest_classes = 1

@@ -1,5 +1,6 @@
 """What a fit must have to continue from an old model."""
 
+import math
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -10,12 +11,18 @@ from loglinear.encoding.encoder import Encoder
 from loglinear.engine.arrays import Array
 from loglinear.inference.model import Model
 from loglinear.parallel.shards import Shards
+from loglinear.structures import Enumeration
+from loglinear.structures.gold import labelled
 
 _RARE = 0.01  # of all the old data: to lose less is never refused
 # A real share of the old data, leaving out its commonest label, which in tagging is the background:
 _LARGE = 0.1  # this much of it,
 _TYPICAL = 0.5  # or this much of an average label's weight
 _SEVERAL = 0.2  # of the labels, where their weights are unknown
+# In `partial_fit`:
+_SCARCE = 0.1  # of its old share: a label with less is as good as absent
+_UNLIKELY = 1e-6  # the chance that a sample like the old data would lack so much
+_NOVEL = 0.02  # the least chance of an example outside those labels, so that a few always pass
 
 
 def check_hashing(old: Model, hash_bits: int | None) -> None:
@@ -40,7 +47,8 @@ def _totals(portions: Iterable[Encoded], labels: int, chooses: bool) -> tuple[Ar
         weights = portion.weights if chooses else portion.weights.repeat(np.diff(portion.bounds))
         if (sets := portion.allowed) is not None:
             gold, weights = sets.ids, (weights / np.maximum(sets.sizes, 1)).repeat(sets.sizes)
-        totals += np.bincount(gold[gold >= 0], weights[gold >= 0], labels)
+        sites, given = labelled(gold)
+        totals += np.bincount(given, weights[sites], labels)
     return (totals,)
 
 
@@ -58,17 +66,57 @@ def check_labels_kept(old: Model, weights: Mapping[Hashable, float]) -> None:
     else:
         serious = _is_real_share(before, lost)
         share = f"{before[lost].sum() / before.sum():.1%} of the old data"
-    order = np.arange(len(lost)) if before is None else np.argsort(-before, stable=True)
-    names = [f"{classes[n]!r:.40}" for n in order[lost[order]]]
     message = (
-        f"the data has no example of {', '.join(names[:5])}{' and others' * (len(names) > 5)} "
+        f"the data has no example of {_named(old, lost)} "
         f"({share}), which a warm start would forget: add the old examples to the new, "
         "or train a new model, with warm_start=False (on the command line, without --warm-start)"
     )
-    if serious or (old.space.encoder.structure.enumerated and sum(map(bool, weights.values())) < 2):
+    exclusive = isinstance(old.structure, Enumeration)
+    if serious or (exclusive and sum(map(bool, weights.values())) < 2):
         raise ValueError(message)
     if before is None:
         warnings.warn(message, stacklevel=2)
+
+
+def shares(old: Model) -> Array:
+    """The weight of each label in the old data; even, if that was not recorded."""
+    count = len(old.space.classes)
+    even = np.full(count, max(old.space.total, 1) / max(count, 1))
+    return even if old.label_weights is None else old.label_weights
+
+
+def check_labels_sampled(old: Model, weights: Mapping[Hashable, float], data: Shards) -> None:
+    """Refuse new data that lacks a real share of the old labels, unless chance explains it.
+
+    A few examples always lack most labels, and the prior then holds their weights.
+    """
+    before, total = shares(old), sum(weights.values())
+    if not (total and before.any()):
+        return
+    after = np.array([weights.get(label, 0) for label in old.space.classes]) / total
+    lost = after < _SCARCE * before / before.sum()
+    if not _is_real_share(before, lost):
+        return
+    was, now = min(before[lost].sum() / before.sum(), 1 - _NOVEL), after[lost].sum()
+    # Chernoff's bound for a binomial, over all sets of so many labels.
+    divergence = (now and now * math.log(now / was)) + (1 - now) * math.log((1 - now) / (1 - was))
+    sets = math.log(math.comb(len(lost), int(lost.sum())))
+    if sets - data.sum(_examples)[0] * divergence < math.log(_UNLIKELY):
+        raise ValueError(
+            f"the data has next to no example of {_named(old, lost)}, which the model would "
+            "forget: mix some old examples of those labels into the new data, or shuffle a stream "
+            "that is sorted by label"
+        )
+
+
+def _examples(portions: Iterable[Encoded]) -> tuple[int]:
+    return (sum(len(portion.weights) for portion in portions),)
+
+
+def _named(old: Model, lost: Array) -> str:
+    order = np.argsort(-shares(old), stable=True)
+    names = [f"{old.space.classes[n]!r:.40}" for n in order[lost[order]]]
+    return ", ".join(names[:5]) + " and others" * (len(names) > 5)
 
 
 def _is_real_share(weights: Array, lost: Array) -> bool:

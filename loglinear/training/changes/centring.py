@@ -12,6 +12,7 @@ import numpy as np
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block, DenseBlock, SparseBlock
+from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective
 from loglinear.training.penalty import Penalty
 
@@ -37,10 +38,10 @@ class Centring:
         return self._moved(w, -1)
 
     def _moved(self, w: Array, sign: int) -> Array:
-        w = w.astype(np.float64)
-        bias, inputs = self.objective.problem.layout.split(w)[: _INPUTS + 1]
+        w, problem = w.astype(np.float64), self.objective.problem
+        bias, inputs = problem.layout.split(w)[: _INPUTS + 1]
         bias += sign * (self.centres @ inputs.reshape(-1, len(bias))[self.columns])
-        bias -= bias.mean() * (len(bias) > 1)
+        bias -= bias.mean() * (len(bias) > 1 and not is_independent(problem.structure))
         return w
 
 

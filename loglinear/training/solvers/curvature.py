@@ -17,6 +17,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import ABSENT
+from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective, with_values
 from loglinear.training.penalty import Penalty
 
@@ -123,6 +124,8 @@ class Preconditioner:
 
 def without_row_means(objective: Objective, penalty: Penalty, w: Array) -> Array:
     """Remove each row's mean, in place, where that keeps the loss and lowers the penalty."""
+    if is_independent(objective.problem.structure):
+        return w
     layout, every = objective.problem.layout, objective.problem.structure.labels_every_site
     for number, (grid, rows) in enumerate(zip(layout.grids, layout.split(w), strict=True)):
         labels = grid.whole and grid.target == NODES and grid.columns == objective.problem.labels
@@ -182,7 +185,7 @@ def _statistics(
             boost = shares / np.maximum(np.vecdot(p, 1 - p), 1e-6)
             covariance = -(p.T * boost) @ p
             covariance[np.diag_indices(k)] += boost @ p
-            labels += covariance
+            labels += covariance * np.eye(k) if is_independent(problem.structure) else covariance
     return layout.collect(counts), gram, labels
 
 

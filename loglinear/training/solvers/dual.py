@@ -16,6 +16,7 @@ from loglinear.engine.blocks import CellBlock
 from loglinear.engine.threads import run_groups
 from loglinear.engine.vectors import LANES
 from loglinear.parallel.disk import SpillingShards
+from loglinear.structures.gold import labelled
 from loglinear.structures.protocols import Flat, Visitable
 from loglinear.training import balance
 from loglinear.training.elastic_net import ElasticNet
@@ -203,7 +204,7 @@ class DualAscent:
         weights, dtype = np.repeat(pool.weights, np.diff(pool.bounds)), self.objective.dtype
         inverse = np.divide(1, weights, np.zeros(len(weights)), where=weights > 0).astype(dtype)
         p = pool.residuals.reshape(-1, self.pools.width) * inverse[:, None]
-        p[(gold := np.flatnonzero(pool.gold >= 0)), pool.gold[gold]] += 1
+        p[labelled(gold := pool.gold.reshape(len(p), -1))] += 1
         labels = balance.labels_of(
             pool.design.cells,
             pool.design.ids,
@@ -211,9 +212,7 @@ class DualAscent:
             len(p),
         )
         independent = cast(Flat, self.structure).independent
-        return balance.Cells(
-            p.clip(0, 1, p), pool.bounds, pool.weights, pool.gold, labels, independent
-        )
+        return balance.Cells(p.clip(0, 1, p), pool.bounds, pool.weights, gold, labels, independent)
 
 
 def _iterates(task: Task) -> Iterator[Iterate]:

@@ -58,12 +58,12 @@ def _derivatives(
                 designs[id(batch)] = design
         scores = problem.scores(batch, operands)
         if cast(Flat, problem.structure).independent:
-            rows = design[:, 0, : len(w)]
+            rows, k = design[:, :, : len(w)].reshape(-1, len(w)), problem.labels
             deviations = scores._replace(nodes=np.ones_like(scores.nodes))
             problem.structure.covariance(scores, batch.weights)(deviations)
             loss += dot(problem.residuals(batch, scores), batch.weights)
-            gradient += scores.nodes[:, 0] @ rows
-            rows = rows * np.sqrt(deviations.nodes)
+            gradient += scores.nodes[:, :k].ravel() @ rows
+            rows = rows * np.sqrt(deviations.nodes[:, :k].reshape(-1, 1))
             hessian += rows.T @ rows
             continue
         loss += dot(problem.residuals(batch, scores), batch.weights)

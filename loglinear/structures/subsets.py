@@ -1,0 +1,140 @@
+"""Subsets: y is any set of labels. Each is a yes or no of its own, and "no" has the score 0.
+
+A classifier of two labels is trained in this form too, on the difference of their scores.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from loglinear.engine.arrays import Array, aligned_zeros
+from loglinear.engine.jit import inline
+from loglinear.engine.vectors import (
+    exp,
+    item,
+    largest,
+    load,
+    log,
+    maximum,
+    minimum,
+    store,
+    total,
+    zeros_as,
+)
+from loglinear.structures.base import Scores
+from loglinear.structures.gold import labelled
+from loglinear.structures.protocols import Visit
+from loglinear.structures.single_site import SingleSite
+from loglinear.structures.softmax_step import MOST_STEPS, NEVER, SETTLED
+
+_STEEP = 1e20  # a slope that turns a clipped line into a step
+
+
+class _Scores(Scores):
+    def walk(self, labelling: Array, add: Array, totals: Array) -> None:
+        if labelling.ndim == 1:
+            return super().walk(labelling, add, totals)
+        sites, labels = labelled(labelling)
+        if len(add):
+            self.nodes[sites, labels] += add[sites]
+        else:
+            totals[:] = np.bincount(sites, self.nodes[sites, labels], len(totals))
+        return None
+
+
+class Subsets(SingleSite, name="Subsets"):
+    """A logistic regression for each label: Z = Π (1 + exp(z))."""
+
+    independent = True
+
+    def all_labellings(self, inputs: Any, outputs: Any) -> tuple[Any, Array]:
+        """The labels of all the sets end to end, and where each set starts."""
+        sizes = np.fromiter(map(len, outputs), np.int64, len(outputs))
+        return list(itertools.chain.from_iterable(outputs)), np.append(0, sizes.cumsum())
+
+    def output(self, x: Any, labelling: list[Any]) -> list[Any]:
+        return [label for label in labelling[0] if label is not None]
+
+    def labellings(self, sites: int, labels: int) -> Iterable[Sequence[int]]:
+        raise TypeError("a subset gives a site several labels, so it is no list of label numbers")
+
+    def widths(self, labels: int) -> tuple[int, int]:
+        return (1, 0) if labels == 1 else super().widths(labels)
+
+    def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        return _Scores(*super().blank(bounds, labels, dtype, own_edges))
+
+    def contrast(self, labels: int) -> None:
+        return None
+
+    def marginals(self, scores: Scores, weights: Array) -> Array:
+        z = scores.nodes
+        z[:, scores.labels :] = -np.inf
+        odds = np.exp(-np.abs(z))  # of the less likely answer
+        log_z = np.add(np.maximum(z, 0), np.log1p(odds), dtype=float)
+        np.multiply(np.maximum(odds, z > 0) / (1 + odds), weights[:, None], z)
+        return log_z @ np.ones(z.shape[1]) if z.shape[1] > 1 else log_z[:, 0]
+
+    def best(self, scores: Scores) -> Array:
+        return np.where(scores.nodes[:, : scores.labels] > 0, np.arange(scores.labels), -1)
+
+    def covariance(self, scores: Scores, weights: Array) -> Callable[[Scores], None]:
+        odds = np.exp(-np.abs(scores.nodes))
+        variances = (weights[:, None] * odds / (1 + odds) ** 2).astype(odds.dtype)
+        variances[:, scores.labels :] = 0
+
+        def scale(direction: Scores) -> None:
+            direction.nodes[:] *= variances
+
+        return scale
+
+    @property
+    def proposer(self) -> Callable[..., tuple[float, float]]:
+        return _propose
+
+    def workspace(self, shape: Scores, longest: int, dtype: DTypeLike) -> tuple[Array]:
+        """For each cell: 1 if "yes" is wrong, as it is between visits, −1 if "no" is, or 0."""
+        wrong = aligned_zeros((shape.nodes.shape[1],), dtype)
+        wrong[: shape.labels] = 1
+        return (wrong,)
+
+
+@inline
+def _propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
+    """The step of `softmax_step` for two answers, in all the cells at once.
+
+    With d the log odds of the wrong answer under p, and α its old probability, the new log odds t
+    solve t + q · σ(t) = d + q · α.
+    """
+    signs, zero = workspace[0], zeros_as(visit.scores, visit.lanes)
+    weight, curvature = zero + item(visit.weights, 0), zero + visit.curvature
+    q, loss, entropy = curvature * weight, zero, zero
+    for n in range(len(visit.gold)):
+        label = item(visit.gold, n)
+        signs[np.uintp(max(label, 0))] -= 2 * (label >= 0)
+    for k in range(0, visit.width, len(visit.lanes)):
+        wrong = load(signs, k, zero)
+        used, d = wrong * wrong, wrong * load(visit.scores, k, zero)
+        store(signs, k, used)
+        target = d + curvature * wrong * load(visit.residuals, k, zero)
+        # Naming the answers so that the root is negative makes the left side convex there.
+        flipped = minimum(maximum((target + target - q) * _STEEP, 0), 1)
+        sign = 1 - flipped - flipped
+        t, target = minimum(sign * d, 0), flipped * q + sign * target
+        odds = exp(t)
+        beta = odds / (1 + odds)
+        loss += used * (log(1 + exp(minimum(d, 0 - d))) + maximum(d, 0))
+        for _ in range(MOST_STEPS):
+            step = used * (target - t - q * beta) / (1 + q * beta * (1 - beta))
+            step = minimum(step, minimum(0 - t, 2 - 0.5 * t))  # exp would overshoot a long step up
+            t = maximum(t + step, NEVER)
+            odds = exp(t)
+            beta = odds / (1 + odds)
+            if largest((q * beta + beta) * step * step) < SETTLED:
+                break
+        store(visit.proposal, k, (flipped + sign * beta) * (wrong * weight))
+        entropy += used * (log(1 + odds) - beta * t)
+    return total(loss * weight), total(entropy * weight)
