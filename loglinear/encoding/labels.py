@@ -12,6 +12,8 @@ from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import SparseRows
 from loglinear.registry import is_time
 from loglinear.structures.base import Structure
+from loglinear.structures.gold import in_rows
+from loglinear.structures.protocols import is_independent
 
 SETS = (set, frozenset, list)
 
@@ -52,6 +54,9 @@ def gold_of(
 ) -> tuple[Array, SparseRows | None, Array]:
     """A portion's `gold`, `allowed` and `possible`, as `Encoded` has them."""
     labels, found = structure.all_labellings(portion.inputs, portion.outputs)
+    if is_independent(structure):
+        gold = in_rows(_tag_numbers(known, labels, learn), found)
+        return np.maximum(gold, -1), None, (gold != -2).all(axis=1)
     check_lengths(portion, bounds, found, "labels")
     possible, allowed = np.ones(len(portion.numbers), bool), None
     if structure.partial and not {type(None), *SETS}.isdisjoint(map(type, labels)):
@@ -110,6 +115,16 @@ def _outside(encoded: Encoded, limits: SparseRows) -> Array:
     outside = (gold.sizes > 0) & (limits.sizes > 0)
     outside[ours[np.isin(ours, theirs)] >> 32] = False
     return np.flatnonzero(outside)
+
+
+def _tag_numbers(known: dict[Any, int], tags: list[Any], learn: bool) -> Array:
+    try:
+        numbers = numbered(known, tags, learn)
+    except TypeError as error:
+        raise TypeError(f"each tag must be a single, hashable value ({error})") from None
+    if (numbers == -1).any():
+        raise ValueError("y holds the tag None: write [] for an example without tags")
+    return numbers
 
 
 def check_lengths(portion: Portion, bounds: Array, found: Array, what: str) -> None:

@@ -11,6 +11,7 @@ from loglinear.engine.jit import inline, kernel
 from loglinear.engine.kernels import gain_of
 from loglinear.engine.vectors import item
 from loglinear.parallel.disk import FiledVector, SpillingShards
+from loglinear.structures.gold import joined
 from loglinear.training.objective import Objective
 from loglinear.training.solvers.design import design_of
 from loglinear.training.solvers.dual_kernels import Parts, Pool
@@ -74,7 +75,7 @@ class Pools:
             np.searchsorted(design.cells, starts),  # cells rise by site, which is enough here
             firsts,
             bounds,
-            np.concatenate([batch.gold for batch in batches]),
+            joined([batch.gold for batch in batches]).reshape(-1),
             np.concatenate([batch.weights for batch in batches]),
             residuals,
             self._offsets(batches, numbers),
