@@ -60,8 +60,11 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
     counts, labels = np.zeros(sum(map(len, encoder.vocabularies.values()))), np.zeros(k)
     bigrams = np.zeros((k + 1, k + 1) if linked else 0)
     pairs = {
-        family: _PairSet(len(encoder.vocabularies[family]), FAMILIES[family].columns(encoder))
-        for family in encoder.families.intersection(scope.pairs)
+        family: _PairSet(
+            len(FAMILIES[family].vocabulary(encoder)), FAMILIES[family].columns(encoder)
+        )
+        for family in scope.pairs
+        if family in encoder.families or not FAMILIES[family].templated
     }
     examples = sites = entries = partial = 0
     total, lightest, scales, fired = 0.0, [], [], set()
@@ -75,6 +78,8 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
         examples, sites = examples + len(sizes), sites + int(portion.bounds[-1])
         total, partial = total + weights.sum(), partial + (portion.allowed is not None)
         lightest.append(float(portion.weights.min()))
+        for number, some in pairs.items():
+            some.include(FAMILIES[number].own_pairs(observed))
         for extractor, features in zip(encoder.extractors, portion.features, strict=True):
             family = FAMILIES[extractor.family]
             entries += len(features.ids) if isinstance(features, SparseRows) else features.size
@@ -143,7 +148,10 @@ class _PairSet:
             )
             return
         rows = rows.take(np.repeat(np.arange(rows.height), columns.sizes))
-        pairs = rows.ids.astype(np.int64) * self.columns + np.repeat(columns.ids, rows.sizes)
+        self.include(rows.ids.astype(np.int64) * self.columns + np.repeat(columns.ids, rows.sizes))
+
+    def include(self, pairs: Array) -> None:
+        """Add pairs to the runs."""
         self.runs.append(union([pairs]))
         if sum(map(len, self.runs)) > _UNMERGED * len(self.runs[0]):
             self.runs = [union(self.runs)]

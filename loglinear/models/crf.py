@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,21 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.rows import SparseRows
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
-from loglinear.structures import Chain
+from loglinear.structures import Chain, SecondOrderChain, Structure
 from loglinear.structures.graph import Graph
+
+
+_CHAINS = {1: Chain(), 2: SecondOrderChain()}
+
+
+def _chain(crf: "CRF") -> Structure:
+    if not isinstance(crf.order, Integral) or crf.order not in _CHAINS:
+        raise ValueError(f"order must be 1 or 2, not {crf.order!r:.60}")
+    return _CHAINS[int(crf.order)]
+
+
+def _use(crf: "CRF", chain: Structure) -> None:
+    crf.order = 2 if isinstance(chain, SecondOrderChain) else 1
 
 
 @dataclass(eq=False, repr=False)
@@ -26,12 +40,14 @@ class CRF(PathModel):
     The parameters are those of `LogLinear`, and `constraints`, which limits decoding: "auto" to
     well-formed sequences if the labels are tags of chunks, None not at all, or a list of the
     pairs of labels that may not be neighbours, with None for the start or the end.
+    With `order=2`, each triple of consecutive labels that the data has gets a weight too.
 
     In `fit` and in `allowed=`, a position may hold None (any label), a label, or a set of labels.
     """
 
     _: KW_ONLY
-    structure: Chain = field(default=Chain(), init=False)
+    order: int = 1
+    structure: Structure = field(default=property(_chain, _use), init=False)  # type: ignore[assignment]
     _kind = "CRF"
 
     def _encode_allowed(self, portion: Portion) -> Encoded:

@@ -15,6 +15,7 @@ from loglinear.engine.rows import SparseRows
 from loglinear.features.index import Vocabulary
 from loglinear.features.template import Term
 from loglinear.settings import Settings
+from loglinear.structures.base import Structure
 from loglinear.structures.graph import Graph
 
 if TYPE_CHECKING:
@@ -131,7 +132,15 @@ class Family:
         """Rows of attributes, and for each the columns where those get a weight."""
         raise NotImplementedError
 
+    def own_pairs(self, observed: Observed) -> Array:
+        """The pairs that get a weight with no template, in any order."""
+        return np.empty(0, np.int64)
+
     # From its features to blocks.
+
+    def structure(self, encoder: "Encoder", pairs: Array | None) -> Structure:
+        """The encoder's structure, with a part for each of these pairs if it has none yet."""
+        return encoder.structure
 
     def first_row(self, encoder: "Encoder", example: Place, site: Place) -> Place:
         """Where an example's features start, given its number and that of its first site."""

@@ -75,7 +75,7 @@ class Placement:
                 self.layout.grids, self._tables(parts), self.layout.split(w), strict=True
             ):
                 if table.size:
-                    table[:] = grid.spread(some)
+                    table += grid.spread(some)  # several grids may share the edges
             if len(parts.singles):
                 parts.singles[:, 0] = w - self.collect(parts)
         return parts
