@@ -24,7 +24,11 @@ from loglinear.storage.migration import Arrays, Header
 from loglinear.structures import Structure
 from loglinear.tagging import Grammar
 
-_STRUCTURES = {"MaxEnt": "Enumeration", "CRF": "Chain", "Segmenter": "Lattice"}
+_STRUCTURES = {
+    "MaxEnt": ["Enumeration"],
+    "CRF": ["Chain", "SecondOrderChain"],
+    "Segmenter": ["Lattice"],
+}
 _MALFORMED = (
     ValueError,
     TypeError,
@@ -61,7 +65,7 @@ def _params(header: Header, store: Store, encoder: Encoder) -> dict[str, Any]:
     params = {key: from_json(value, store) for key, value in header["params"].items()}
     _need(isinstance(params.get("n_jobs"), int | None), "n_jobs")
     name = "Enumeration" if encoder.candidates else encoder.structure.name
-    _need(_STRUCTURES.get(header["kind"], name) == name, "its structure")
+    _need(name in _STRUCTURES.get(header["kind"], [name]), "its structure")
     features = encoder.templates if header["own_templates"] else None
     if header["kind"] == "Segmenter":
         params["arcs"] = copy.deepcopy(vars(encoder.structure)["arcs"])

@@ -23,6 +23,7 @@ from loglinear.limits import free_memory, parse_size
 from loglinear.parallel.disk import SpillingShards
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
+from loglinear.structures import Chain, SecondOrderChain
 from loglinear.structures.protocols import Flat
 from loglinear.tagging import follows_scheme
 from loglinear.training import calibration, plan, units
@@ -55,7 +56,10 @@ def open_encoder(settings: Settings, sample: Portion, old: Model | None) -> Enco
         return Encoder.for_data(
             settings.structure, templates, sample, settings.bias, settings.hash_bits
         )
-    return old.space.encoder.continued(templates, settings.bias)
+    encoder = old.space.encoder.continued(templates, settings.bias)
+    if {type(encoder.structure), type(settings.structure)} == {Chain, SecondOrderChain}:
+        encoder.structure = settings.structure  # the same outputs, with triples gained or lost
+    return encoder
 
 
 def read(
