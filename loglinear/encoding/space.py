@@ -1,5 +1,6 @@
 """The feature space of a model: which weights exist, and how examples become batches over them."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,7 +66,9 @@ class Space:
     @cached_property
     def problem(self) -> Problem:
         """The structure and the layout of the weights."""
-        encoder = self.encoder
+        encoder = copy.copy(self.encoder)
+        for family in _UNTEMPLATED:
+            encoder.structure = family.structure(encoder, self.pairs.get(family.number))
         grids = [
             family.grid(encoder, len(names), self.pairs.get(family.number))
             for family, names in zip(FAMILIES, self.vocabularies, strict=True)

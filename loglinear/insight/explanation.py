@@ -16,7 +16,7 @@ from loglinear.encoding.labels import allowed_by
 from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, aligned_zeros
-from loglinear.engine.blocks import Block, CellBlock, SparseBlock
+from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, SparseBlock
 from loglinear.engine.factored import FactoredBlock
 from loglinear.engine.layout import Layout
 from loglinear.inference.model import Model
@@ -183,6 +183,9 @@ def _counts(block: Block, amounts: Array, layout: Layout) -> tuple[Array, Array]
         block = replace(block, rows=block.rows._replace(ids=ids.astype(np.uint32)))
     counts = aligned_zeros((len(attributes), grid.width), np.float64)
     block.expect(amounts, counts)
+    if isinstance(block, ConstantBlock):
+        grid.collect(counts, flat := np.zeros(grid.size))
+        return np.flatnonzero(flat) + layout.starts[family], flat[flat != 0]
     rows, columns = np.nonzero(counts[:, : grid.columns])
     own = columns if grid.scored is None else grid.scored[columns]
     places = grid.find(attributes[rows] * grid.columns + own)

@@ -19,7 +19,6 @@ from loglinear.partitioned import per_partition
 from loglinear.structures import Chain, SecondOrderChain, Structure
 from loglinear.structures.graph import Graph
 
-
 _CHAINS = {1: Chain(), 2: SecondOrderChain()}
 
 
