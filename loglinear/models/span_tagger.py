@@ -1,0 +1,134 @@
+"""Spans of running text, from a linear-chain CRF over its tokens."""
+
+import copy
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
+from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.portions import Portion, portions
+from loglinear.engine.arrays import Array
+from loglinear.features.span_defaults import span_templates
+from loglinear.models.estimator import LogLinear
+from loglinear.partitioned import per_partition
+from loglinear.spans import annotations
+from loglinear.spans.chain import TextChain, in_pieces
+from loglinear.spans.predictions import Predictions, TextSpans, spans_of
+from loglinear.spans.probability import Roles, span_probabilities
+from loglinear.spans.sampling import sampled
+from loglinear.spans.tokenizers import Rule
+from loglinear.structures.base import Scores, output_scores
+
+
+@dataclass(eq=False, repr=False)
+class SpanTagger(LogLinear):
+    """Finds spans: x is a string, and y a list of (start, stop, label) in characters.
+
+    The parameters are those of `LogLinear`, and `tokenizer`: a regular expression that matches each
+    token, a `Tokenizer`, or a function. By default a token is a run of letters, a run of digits, or
+    any other character; in scripts without spaces, each letter is one.
+    """
+
+    _: KW_ONLY
+    tokenizer: Rule = None
+    pairs: str = "seen"
+    structure: TextChain = field(default=TextChain(), init=False)
+    _kind = "SpanTagger"
+
+    def _fit(self, X: Examples, y: Targets, weights: SampleWeight, *more: Any) -> Self:
+        """The tokens, the tags and the default templates are settled on a sample first."""
+        trainer = copy.copy(self)
+        if self.warm_start and self.__sklearn_is_fitted__():
+            trainer.structure = self._chain
+        else:
+            vars(trainer).pop("_fitted", None)
+            sample, X, y, weights = sampled(X, self._need(y), weights)
+            trainer.structure = TextChain.for_data(self.tokenizer, sample)
+            if self.features is None:
+                trainer.features = span_templates(sample.inputs)
+        self._fitted = LogLinear._fit(trainer, X, y, weights, *more)._fitted
+        return self
+
+    def check_savable(self, labels: Iterable[Hashable] = ()) -> None:
+        """Raise now what `save` would after a fit with these templates and this tokeniser."""
+        (twin := copy.copy(self)).structure = TextChain(self.tokenizer)
+        LogLinear.check_savable(twin, labels)
+
+    @property
+    def _chain(self) -> Any:
+        return self._fitted.structure if vars(self).get("_fitted") else self.structure
+
+    @property
+    def _roles(self) -> Roles:
+        if "roles" not in (model := self._model).cache:
+            model.cache["roles"] = self._chain.roles(model.space.classes)
+        return model.cache["roles"]
+
+    @property
+    def labels_(self) -> list[str]:
+        """The labels of spans. `classes_` has the tags, such as B-PER, that weights belong to."""
+        return sorted({tag[2:] for tag in self._model.space.classes if tag != "O"})
+
+    def _portions(
+        self,
+        X: Examples,
+        y: Targets | None = None,
+        weights: SampleWeight = None,
+        candidates: Candidates = None,
+    ) -> Iterator[Portion]:
+        pieces = chain.from_iterable(map(in_pieces, portions(X, y, weights, candidates)))
+        return map(self._chain.tokenized, pieces)
+
+    def tokenize(self, text: str) -> list[tuple[int, int]]:
+        """The (start, stop) of each token that the fitted model sees."""
+        tokens = next(self._with_model(self._model)._portions([text])).inputs.tokens
+        return list(zip(tokens.starts.tolist(), tokens.stops.tolist(), strict=True))
+
+    def _best(self, scores: Scores) -> Array:
+        self._chain.penalise(scores, np.where(self._roles.pairs, 0.0, -np.inf))
+        return self._chain.best(scores)
+
+    def _predict(self, portion: Portion) -> list[TextSpans]:
+        def decoded(scores: Scores, _: Minibatch) -> Array:
+            best = self._best(scores.astype(np.float64))
+            return np.column_stack([best, span_probabilities(scores, self._roles, best)[0]])
+
+        best, chances = self._run(self._encode(portion), decoded).T
+        tags = self._model.space.classes
+        return spans_of(portion.inputs.tokens, tags, self._roles, best.astype(np.int64), chances)
+
+    @per_partition
+    def predict(self, X: Examples) -> list[TextSpans]:
+        """For each text, the most probable set of spans: a list of `Span`, in order."""
+        return Predictions(chain.from_iterable(map(self._predict, self._portions(X))))
+
+    def log_probability(self, X: Examples, y: Targets, **data: Candidates) -> Array:
+        """log p(just these spans | text): −inf if one has an unknown label, or cuts a token."""
+
+        def logs(scores: Scores, batch: Minibatch) -> Array:
+            totals = output_scores(scores, batch.gold)
+            return totals - span_probabilities(scores, self._roles, np.maximum(batch.gold, 0))[1]
+
+        results = [np.empty(0)]
+        for portion in self._portions(X, self._need(y), None, **data):
+            encoded = self._encode(portion)
+            possible = encoded.possible & ~portion.inputs.cut
+            results.append(np.where(possible, self._run(encoded, logs), -np.inf))
+        return np.concatenate(results)
+
+    def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
+        """The F1 of the spans: one is right if its start, its stop and its label are."""
+        counts, examples = np.zeros(2), 0.0
+        for portion in portions(X, self._need(y), sample_weight):
+            found = [{span[:3] for span in some} for some in self.predict(portion.inputs)]
+            gold = annotations.all_checked(portion.inputs, portion.outputs, portion.numbers)
+            pairs = zip(found, gold, strict=True)
+            counts += portion.weights @ [(len(a.intersection(b)), len(a) + len(b)) for a, b in pairs]
+            examples += portion.weights.sum()
+        if not examples:
+            raise ValueError("there are no examples to score")
+        return float(2 * counts[0] / counts[1]) if counts[1] else 1.0
