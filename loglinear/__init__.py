@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from loglinear.models.estimator import LogLinear
     from loglinear.models.maxent import MaxEnt
     from loglinear.models.segmenter import Segmenter
+    from loglinear.models.span_tagger import SpanTagger
+    from loglinear.spans.predictions import Span
+    from loglinear.spans.tokenizers import Tokenizer
     from loglinear.structures import PerExampleStructure, Structure, check_structure
     from loglinear.training.fitting import FitInterrupted
 
@@ -24,7 +27,10 @@ __all__ = [
     "Parts",
     "PerExampleStructure",
     "Segmenter",
+    "Span",
+    "SpanTagger",
     "Structure",
+    "Tokenizer",
     "check_structure",
     "load",
 ]
@@ -39,7 +45,10 @@ _HOMES = {
     "Parts": "encoding.portions",
     "PerExampleStructure": "structures",
     "Segmenter": "models.segmenter",
+    "Span": "spans.predictions",
+    "SpanTagger": "models.span_tagger",
     "Structure": "structures",
+    "Tokenizer": "spans.tokenizers",
     "check_structure": "structures",
     "load": "loading",
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from loglinear import CRF, LogLinear, MaxEnt
+from loglinear import CRF, LogLinear, MaxEnt, SpanTagger
 
 PAGE = (Path(__file__).parents[1] / "docs/reference.md").read_text("utf-8")
 MODULES = ["", ".features", ".io", ".metrics", ".reports", ".plots", ".structures"]
@@ -37,7 +37,7 @@ def test_public_names_are_listed_and_have_docstrings(name):
     names = public(importlib.import_module(name))
     documented = {key: value.__doc__ for key, value in names.items()}
     if name == "loglinear":
-        for cls in (LogLinear, MaxEnt, CRF):
+        for cls in (LogLinear, MaxEnt, CRF, SpanTagger):
             documented |= {key: inspect.getdoc(value) for key, value in methods(cls).items()}
     assert listed(name) == set(documented)
     assert [key for key, text in documented.items() if not text] == []

@@ -6,9 +6,12 @@ from loglinear.features.defaults import text_templates, token_templates
 from loglinear.features.fields import CandidateFields, Fields
 from loglinear.features.labels import LabelParts
 from loglinear.features.lexicon import Lexicon
+from loglinear.features.matches import Matches
 from loglinear.features.patterns import Patterns
+from loglinear.features.running_text import Gap
 from loglinear.features.segments import First, Last, Length, Shared
 from loglinear.features.sites import TemplateError
+from loglinear.features.span_defaults import span_templates
 from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import (
     FeatureTemplate,
@@ -31,11 +34,13 @@ __all__ = [
     "FeatureTemplate",
     "Fields",
     "First",
+    "Gap",
     "LabelParts",
     "Last",
     "Length",
     "Lexicon",
     "Lower",
+    "Matches",
     "Patterns",
     "Prefix",
     "Shape",
@@ -51,6 +56,7 @@ __all__ = [
     "joint_template",
     "label_template",
     "registry",
+    "span_templates",
     "text_templates",
     "token_templates",
     "window_template",

@@ -127,7 +127,9 @@ class SpanTagger(LogLinear):
             found = [{span[:3] for span in some} for some in self.predict(portion.inputs)]
             gold = annotations.all_checked(portion.inputs, portion.outputs, portion.numbers)
             pairs = zip(found, gold, strict=True)
-            counts += portion.weights @ [(len(a.intersection(b)), len(a) + len(b)) for a, b in pairs]
+            counts += portion.weights @ [
+                (len(a.intersection(b)), len(a) + len(b)) for a, b in pairs
+            ]
             examples += portion.weights.sum()
         if not examples:
             raise ValueError("there are no examples to score")

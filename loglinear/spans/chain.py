@@ -52,7 +52,11 @@ class TextChain(Chain, name="TextChain"):
     """
 
     def __init__(
-        self, tokenizer: Rule = None, scheme: str = "IOB2", splits: Sequence[Any] = (), sentences: bool = False
+        self,
+        tokenizer: Rule = None,
+        scheme: str = "IOB2",
+        splits: Sequence[Any] = (),
+        sentences: bool = False,
     ) -> None:
         self.tokenizer, self.scheme = tokenizers.checked(tokenizer), scheme
         self.sentences = sentences
@@ -63,6 +67,10 @@ class TextChain(Chain, name="TextChain"):
         """With the scheme and the splits that suit some annotated texts."""
         tokens = cls(tokenizer)._tokens(sample)
         spans = annotations.all_checked(sample.inputs, sample.outputs, sample.numbers)
+        if spans and not any(spans):
+            raise ValueError(
+                f"no text has a span among the first {len(spans):,}: add some, or shuffle the data"
+            )
         starts, stops = _in_joined_text(tokens, spans, sample.numbers)
         first, last = tokens.covering(starts, stops)
         covered = (last - first).sum()  # with no O, BIOES may lack the tags for some length of text

@@ -42,7 +42,7 @@ class TextSpans(list[Span]):
         self.text = text
 
     def _repr_html_(self) -> str:
-        parts, done = [], 0
+        parts, done = list[str](), 0
         for span in sorted(span for span in self if span.start < _CHARACTERS):
             parts += _escaped(self.text[done : span.start]), span._repr_html_()
             done = span.stop
@@ -68,7 +68,11 @@ def spans_of(
     """The spans of a well-formed labelling. `chances` has each one's at its first token."""
     inside, continues = roles.inside[labelling], np.append(roles.continues[labelling], False)
     (first,), (last,) = (inside & ~continues[:-1]).nonzero(), (inside & ~continues[1:]).nonzero()
-    cuts, starts, stops = first.searchsorted(tokens.bounds), tokens.starts[first], tokens.stops[last]
+    cuts, starts, stops = (
+        first.searchsorted(tokens.bounds),
+        tokens.starts[first],
+        tokens.stops[last],
+    )
     shifts = tokens.text_bounds[:-1].repeat(cuts[1:] - cuts[:-1])
     columns = (
         (starts - shifts).tolist(),

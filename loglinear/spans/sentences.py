@@ -1,4 +1,4 @@
-"""A guess at where sentences start. It limits what templates see, and never where a span may lie."""
+"""A guess at where sentences start. It limits what templates see, never where a span may lie."""
 
 import re
 

@@ -1,6 +1,7 @@
 """Learn where annotations cut tokens, so that a new text is cut there too."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ class Splits(NamedTuple):
 
     prefixes: frozenset[str] = frozenset()
     suffixes: frozenset[str] = frozenset()
-    words: dict[str, tuple[int, ...]] = {}
+    words: Mapping[str, tuple[int, ...]] = {}
 
     @classmethod
     def learnt(cls, tokens: Tokens, starts: Array, stops: Array) -> Self:

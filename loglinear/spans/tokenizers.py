@@ -38,7 +38,9 @@ def checked(rule: Rule) -> Rule:
         try:
             return re.compile(rule)
         except re.error as error:
-            raise ValueError(f"the tokenizer {rule!r:.60} is no regular expression: {error}") from None
+            raise ValueError(
+                f"the tokenizer {rule!r:.60} is no regular expression: {error}"
+            ) from None
     if isinstance(rule, type) or not (rule is None or callable(rule)):
         raise TypeError(
             "tokenizer must be a regular expression, an instance of Tokenizer or a function, "
