@@ -276,7 +276,10 @@ def test_lexicons_and_patterns_are_saved_whole():
     texts, spans = marked(
         *(f"see [{word}|TOWN] now" for word in towns),
         *(f"see [{word}|CODE] now" for word in ("k-1", "m-2")),
-        *(f"see {word} now" for word in ("ij", "kl mn", "op", "k - 3", "m - 4")),
+        *(
+            f"see {word} now"
+            for word in ("k - 3", "m - 4", *map(str.__add__, "ijklmnop", "pijklmno"))
+        ),
     )
     lexicon, codes = Lexicon([*towns, "uv"]), Matches({"code": r"\w-\d"})
     model = reloaded(SpanTagger([*span_templates(texts), lexicon, codes], l2=0.1).fit(texts, spans))
