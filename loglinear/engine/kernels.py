@@ -58,14 +58,14 @@ def _fetch_ahead(ids: Array, e: int, table: Array, k: int) -> None:
 def _gather(
     rows: SparseRows, r: int, table: Array, k: int, zero: Any, threshold: float | None, cold: bool
 ) -> Any:
-    even = odd = zero
+    a = b = c = d = zero
     for e in range(item(rows.indptr, r), item(rows.indptr, r + 1)):
         if cold:
             _fetch_ahead(rows.ids, e, table, k)
         row = shrunk(load(table, item(rows.ids, e) * table.shape[1] + k, zero), threshold)
-        # Two sums in turn, so that one need not wait for the other.
-        even, odd = odd, even + (row * item(rows.values, e) if len(rows.values) else row)
-    return even + odd
+        # Four sums in turn, so that one need not wait for another.
+        a, b, c, d = b, c, d, a + (row * item(rows.values, e) if len(rows.values) else row)
+    return (a + b) + (c + d)
 
 
 @inline

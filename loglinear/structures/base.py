@@ -211,9 +211,17 @@ def _walk(
         previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
         for site in range(bounds[i], bounds[i + 1]):
             label = labelling[site]
+            if not len(edges):  # with no branch on the label, which would often be mispredicted
+                cell = np.uintp(site), np.uintp(max(label, 0))
+                if len(add):
+                    nodes[cell] += amount * (label >= 0)
+                else:
+                    score = nodes[cell]
+                    total += score if label >= 0 else 0
+                continue
             if label < 0:
                 continue
-            linked, edge = previous >= 0 and len(edges) > 0, min(site, len(edges) - 1)
+            linked, edge = previous >= 0, min(site, len(edges) - 1)
             if len(add):
                 nodes[site, label] += amount
                 if linked:

@@ -1,6 +1,9 @@
 """Dual ascent's proposal for one example whose outputs are single cells."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline
@@ -21,24 +24,33 @@ from loglinear.structures.protocols import Visit
 NEVER = -40.0  # the logarithm of a probability too small to matter, whose square is still normal
 SETTLED = 0.1  # what a Newton step leaves unsolved, (q + 1) · β · step², that hardly matters
 MOST_STEPS = 50  # from a start on the right side of the root, a few are enough
-_PADDING, _LOG_P, _TARGET, _LOG_BETA, _DAMPING, _STEP = range(ROWS := 6)  # rows of the workspace
+_LEAST = math.exp(NEVER)
+_PADDING, _TARGET, _LOG_BETA, _DAMPING, _STEP = range(ROWS := 5)  # rows of the workspace
 
 
 @inline
-def _log_softmax(visit: Visit, size: int, work: Array) -> float:
-    """Fill the row of log p, and return log Z."""
-    zero, lanes, log_p = zeros_as(work, visit.lanes), len(visit.lanes), work[_LOG_P]
-    top, mass = zero - math.inf, zero
+def _start(visit: Visit, size: int, gold: int, q: Any, work: Array) -> float:
+    """Set β to max(α, p), with its logarithm and the right-hand side. Return log Z."""
+    zero, lanes, beta = zeros_as(work, visit.lanes), len(visit.lanes), visit.proposal
+    top, mass, inverse = zero - math.inf, zero, zero + 1 / item(visit.weights, 0)
     for k in range(0, size, lanes):
-        row = load(visit.scores, k, zero) + load(work[_PADDING], k, zero)
-        store(log_p, k, row)
-        top = maximum(top, row)
+        top = maximum(top, load(visit.scores, k, zero) + load(work[_PADDING], k, zero))
+        store(beta, k, load(visit.residuals, k, zero) * inverse)
+    beta[np.uintp(gold)] += 1
     shift = largest(top)
     for k in range(0, size, lanes):
-        mass += exp(load(log_p, k, zero) - shift)
-    rest = log(zero + total(mass))
+        below = maximum(load(visit.scores, k, zero) + load(work[_PADDING], k, zero) - shift, NEVER)
+        odds = exp(below)
+        store(work[_TARGET], k, below)
+        store(work[_STEP], k, odds)
+        mass += odds
+    mass = zero + total(mass)
+    rest, share = log(mass), 1 / mass
     for k in range(0, size, lanes):
-        store(log_p, k, maximum(load(log_p, k, zero) - shift - rest, NEVER))
+        alpha, log_p = load(beta, k, zero), load(work[_TARGET], k, zero) - rest
+        store(work[_TARGET], k, log_p + q * alpha)
+        store(work[_LOG_BETA], k, maximum(log(maximum(alpha, _LEAST)), log_p))
+        store(beta, k, maximum(alpha, load(work[_STEP], k, zero) * share))
     return float(shift) + largest(rest)
 
 
@@ -54,16 +66,7 @@ def propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
     size, gold, q = sites * visit.width, 0, zero + visit.curvature * weight
     for site in range(sites):
         gold += (site * visit.width + item(visit.gold, site)) * (item(visit.gold, site) >= 0)
-    loss = _log_softmax(visit, size, work) - item(visit.scores, gold)
-    for k in range(0, size, lanes):
-        store(beta, k, load(visit.residuals, k, zero) * (1 / weight))
-    beta[gold] += 1
-    for k in range(0, size, lanes):
-        alpha, log_p = load(beta, k, zero), load(work[_LOG_P], k, zero)
-        start = maximum(alpha, exp(log_p))
-        store(work[_TARGET], k, log_p + q * alpha)
-        store(work[_LOG_BETA], k, log(start))
-        store(beta, k, start)
+    loss = _start(visit, size, gold, q, work) - item(visit.scores, gold)
     for _ in range(MOST_STEPS):
         mass = slope = zero
         for k in range(0, size, lanes):
@@ -91,5 +94,5 @@ def propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
         now = load(beta, k, zero) * factor
         entropy += now * (shift - load(work[_LOG_BETA], k, zero))
         store(beta, k, now)
-    beta[gold] -= weight
+    beta[np.uintp(gold)] -= weight
     return weight * loss, total(entropy)

@@ -5,6 +5,7 @@ The least value of such a plane plus the penalty is a lower bound on f*: a − R
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,23 @@ class Bounds:
             gradient = gradient - steepest.clip(-noise, noise)
         return self.iterate(w, value, loss, gradient, estimate)
 
+    def repaired(
+        self, iterate: Iterate, gradient: Array, feasible: Callable[[float], Array]
+    ) -> Iterate:
+        """Under pure L1, the steepest slope of all spoils a tangent. At a `feasible` point nearby,
+        the gap is only about each weight times how far its own slope is from l1."""
+        w, value = iterate.weights(), iterate.objective
+        if self.penalty.weakest or not self.provable:
+            return iterate
+
+        def check(allowed: float) -> Iterate:
+            nearby = feasible(allowed)
+            point = _Point(nearby, value, *self.objective.evaluate(nearby))
+            return self._levelled(point, allowed)._replace(weights=iterate.weights)
+
+        hoped = dot(np.abs(w), np.abs(self.penalty.steepest(w, gradient))) / 2
+        return Iterate(iterate.weights, value, hoped, False, check) if w.any() else iterate
+
     def _below(self, point: _Point) -> float:
         """The bound from one tangent, if the unpenalised weights could not move."""
         penalty, slope, free = self.penalty, point.gradient, self.penalty.unpenalised
@@ -98,6 +116,8 @@ class Bounds:
     def _without_outliers(self, point: _Point, estimate: float, allowed: float) -> Iterate:
         """An outlier can supply all of a weight's curvature, which makes a plateau look like a
         minimum. So the gradient must also be small beside the curvature of typical values."""
+        if estimate < self.objective.noise(point.value):  # no float can tell such a plateau
+            return Iterate(lambda: point.w, point.value, estimate)
         counts, typical, _ = self.objective.magnitudes
         steepest = self.penalty.steepest(
             point.w, self.penalty.apply(*point[::2], point.gradient)[1]

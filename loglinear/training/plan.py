@@ -9,6 +9,9 @@ _FINE_TOL = 1e-5  # below it, float32 would only have to hand over to float64
 _LARGE_VALUE = 1e4  # beside values near 1, float32 would lose the small ones' share of a score
 _FEW_ATTRIBUTES = 128  # up to here the preconditioner of L-BFGS is nearly the Hessian itself
 _PATIENCE = 200  # iterations still needed, at its pace so far, for which a solver gives way
+# Iterations of OWL-QN that cost about as much as the whole of Newton's method: up to so many
+# weights, which it can solve for directly, and beyond.
+_SHORT_TRIAL, _SOLVABLE, _LONG_TRIAL = 60, 1500, 800
 
 
 class Size(NamedTuple):
@@ -31,7 +34,9 @@ class Facts(NamedTuple):
     polish: bool
     flat: bool
     dense: bool
+    weights: int
     attributes: int
+    labels: int  # scores at a site
     l1: bool
     strongly_convex: bool  # every weight but the bias has a Gaussian prior
 
@@ -40,8 +45,9 @@ class Stage(NamedTuple):
     """One solver's turn, which starts where the last ended. No stage runs once `tol` is proven."""
 
     solver: str
-    wide: bool  # in float64
+    wide: bool = False  # in float64
     patience: float = float("inf")
+    most: float = float("inf")  # iterations
     polish: bool = False  # past tol, to full precision
 
 
@@ -59,19 +65,27 @@ def needs_float64(size: Size, tol: float) -> bool:
 
 def plan(facts: Facts) -> list[Stage]:
     """The stages of a fit. The last one is in float64, and never gives way."""
-    *quick, sure = [facts.solver] if facts.solver != "auto" else _solvers(facts)
-    stages = [Stage(name, not facts.narrow, _PATIENCE) for name in quick]
-    stages += [Stage(sure, False)] * facts.narrow
-    return [*stages, Stage(sure, True, polish=facts.polish)]
-
-
-def _solvers(facts: Facts) -> list[str]:
-    """The quickest solver for such a problem, and then the one that hard ones slow least."""
     sure = "newton" if "newton" in facts.able and (facts.flat or facts.polish) else "lbfgs"
+    if facts.solver != "auto":
+        first, sure = None, facts.solver
+    else:
+        first = _quick_stage(facts, sure)
+    stages = [first._replace(wide=not facts.narrow)] if first else []
+    if facts.narrow:
+        stages.append(Stage(sure))
+    return [*stages, Stage(sure, wide=True, polish=facts.polish)]
+
+
+def _quick_stage(facts: Facts, sure: str) -> Stage | None:
+    """A solver that usually beats the `sure` one here, but that hard problems slow more."""
     if facts.polish:
-        return [sure] if facts.flat or sure == "lbfgs" else ["lbfgs", sure]
+        return None if facts.flat or sure == "lbfgs" else Stage("lbfgs")
     if "dual" in facts.able and not facts.dense and facts.attributes > _FEW_ATTRIBUTES:
-        return ["dual", sure]
-    if sure == "newton" and (facts.dense if facts.l1 else facts.strongly_convex):
-        return ["lbfgs", sure]
-    return [sure]
+        return Stage("dual", patience=_PATIENCE)
+    if sure == "lbfgs":
+        return None
+    if not facts.l1:
+        return Stage("lbfgs", patience=_PATIENCE) if facts.strongly_convex else None
+    if facts.dense or facts.labels > 1:  # rows of scores use SIMD, and single columns cannot
+        return Stage("lbfgs", most=_SHORT_TRIAL if facts.weights <= _SOLVABLE else _LONG_TRIAL)
+    return None

@@ -116,7 +116,9 @@ class Minimiser:
             polish=self.polish,
             flat=isinstance(objective.problem.structure, Flat),
             dense=DenseBlock in objective.totals.blocks,
+            weights=objective.size,
             attributes=sum(grid.attributes for grid in objective.problem.layout.grids),
+            labels=objective.problem.labels,
             l1=bool(penalty.l1),
             strongly_convex=penalty.weakest > 0,
         )

@@ -35,7 +35,7 @@ def run(iterates: Iterator[Iterate], task: Task, stage: Stage) -> Iterator[Itera
         if (due and iterate.relative_gap <= tol) or is_separable(iterate, task, _DIVERGED):
             return
         gaps.append(min([iterate.relative_gap, *gaps[-1:]]))
-        if _iterations_left(gaps, tol) > stage.patience:
+        if _iterations_left(gaps, tol) > stage.patience or len(gaps) >= stage.most:
             return
 
 

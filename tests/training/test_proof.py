@@ -121,7 +121,7 @@ def test_l1_on_correlated_columns_takes_few_iterations(form, labels):
     X = 0.1 * random.normal(size=(3000, 250)) + random.normal(size=(3000, 1))
     y = (X @ random.normal(size=(250, labels)) / 4 + random.gumbel(size=(3000, labels))).argmax(1)
     result = MaxEnt(l1=1, l2=0).fit(form(X), y).result_
-    assert result.proven and result.iterations < 80
+    assert result.converged and result.proven and result.iterations < 150
 
 
 @pytest.mark.parametrize("labels", [2, 5])

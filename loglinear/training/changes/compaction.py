@@ -1,4 +1,7 @@
-"""Empty columns and hash buckets, left out. Their weights are 0 at the optimum."""
+"""Empty columns and hash buckets, left out. Their weights are 0 at the optimum.
+
+So are those of a column whose Σ s · |x| is at most l1, as no slope of the loss can exceed that.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +12,7 @@ from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block, CellBlock, SparseBlock
 from loglinear.engine.layout import Grid, Layout
+from loglinear.engine.rows import ABSENT
 from loglinear.training.objective import Objective
 from loglinear.training.penalty import Penalty
 
@@ -46,11 +50,12 @@ def compacted(objective: Objective, penalty: Penalty) -> Compaction | None:
     for number, (grid, start) in enumerate(zip(layout.grids, layout.starts, strict=False)):
         attributes = None
         if grid.size and grid.pairs is None and start >= penalty.free:
-            attributes = np.flatnonzero(objective.sum(_used, number)[0])
+            attributes = np.flatnonzero(objective.sum(_sizes, number)[0] > penalty.l1)
         if attributes is None or len(attributes) > _MOST_KEPT * grid.attributes:
             places.append(np.arange(start, start + grid.size))
             continue
-        kept[number] = attributes
+        kept[number] = np.full(grid.attributes, ABSENT, np.uint32)
+        kept[number][attributes] = np.arange(len(attributes))
         grids[number] = Grid(
             len(attributes), grid.columns, None, grid.target, grid.width, grid.dense
         )
@@ -64,27 +69,30 @@ def compacted(objective: Objective, penalty: Penalty) -> Compaction | None:
     return Compaction(objective.changed(problem, shards), all_places, layout.size)
 
 
-def _used(batches: Iterable[Minibatch], problem: Problem, number: int) -> tuple[Array]:
+def _sizes(batches: Iterable[Minibatch], problem: Problem, number: int) -> tuple[Array]:
+    """Σ s · |x| for each attribute of a grid; infinite where it cannot be left out."""
     grid, start = problem.layout.grids[number], problem.layout.starts[number]
-    used = np.zeros(grid.attributes, bool)
-    for block in (block for batch in batches for block in batch.blocks):
-        if isinstance(block, CellBlock):
-            places = block.ids[(block.ids >= start) & (block.ids < start + grid.size)]
-            used[(places - start) // grid.columns] = True
-        elif block.operand == number + 1:
-            used[block.rows.ids if isinstance(block, SparseBlock) else slice(None)] = True
-    return (used,)
+    sizes = np.zeros(grid.attributes)
+    for batch in batches:
+        weights = np.repeat(batch.weights, np.diff(batch.bounds))
+        for block in batch.blocks:
+            if isinstance(block, CellBlock):
+                places = block.ids[(block.ids >= start) & (block.ids < start + grid.size)]
+                sizes[(places - start) // grid.columns] = np.inf
+            elif isinstance(block, SparseBlock) and block.operand == number + 1:
+                values = np.abs(block.values(), dtype=float)
+                block.with_values(values).expect(weights[:, None], sizes[:, None])
+            elif block.operand == number + 1:
+                sizes[:] = np.inf
+    return (sizes,)
 
 
-def _renumbered(batch: Minibatch, kept: dict[int, Array], places: Array) -> Iterator[Minibatch]:
+def _renumbered(batch: Minibatch, new_ids: dict[int, Array], places: Array) -> Iterator[Minibatch]:
     def renumbered(block: Block) -> Block:
         if isinstance(block, CellBlock):
             return replace(block, ids=np.searchsorted(places, block.ids).astype(np.uint32))
-        if isinstance(block, SparseBlock) and block.operand - 1 in kept:
-            attributes = kept[block.operand - 1]
-            new_ids = np.empty(attributes.max(initial=0) + 1, np.uint32)
-            new_ids[attributes] = np.arange(len(attributes))
-            return replace(block, rows=block.rows._replace(ids=new_ids[block.rows.ids]))
+        if isinstance(block, SparseBlock) and block.operand - 1 in new_ids:
+            return replace(block, rows=block.rows.renumbered(new_ids[block.operand - 1]))
         return block
 
     yield replace(batch, blocks=list(map(renumbered, batch.blocks)))

@@ -2,14 +2,15 @@
 
 Cells are numbered label by label: label · sites + site. With z = A · d, an example's weight s and
 its probabilities p, the model keeps changes = s · p ⊙ z and means = √s · p · z, so that
-Cov · z = changes − √s · p · means.
+Cov · z = changes − √s · p · means. All that is in float32, as the next step mends its rounding.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, ranges
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import item
 from loglinear.training.solvers.design import Design
@@ -21,7 +22,7 @@ class Columns(NamedTuple):
     starts: Array
     cells: Array  # for a row of the table, those of its first label
     examples: Array
-    values: Array  # empty if all are 1
+    values: Array | None  # None if all are 1
 
     @classmethod
     def of(cls, design: Design, rows: int, weights: int, width: int, sizes: Array) -> "Columns":
@@ -32,34 +33,34 @@ class Columns(NamedTuple):
             site, label = np.divmod(design.cells, np.uint32(width))
             ids = np.append(ids, design.ids + np.uint32(rows))
             cells = np.append(cells, label * np.uint32(sites) + site)
-            if len(values) or len(design.values):
-                given = design.values if len(design.values) else np.ones(single)
-                values = np.append(design.rows.full_values(), given)
-        values = values.astype(float, copy=False)
-        starts = np.zeros(rows + weights * bool(single) + 2, np.int64)
-        columns = cls(
-            starts, sorted_cells := np.empty_like(cells), sorted_cells, np.empty_like(values)
+            given = design.values if len(design.values) else np.ones(single)
+            values = np.append(design.rows.full_values(), given)
+        values = values[: 0 if (values == 1).all() else None].astype(float, copy=False)
+        starts, ordered = (
+            np.zeros(rows + weights * bool(single) + 2, np.int64),
+            np.empty_like(cells),
         )
-        _transpose(ids, cells, values, columns)
+        _transpose(
+            ids, cells, values, starts, ordered, amounts := np.empty(len(values), np.float32)
+        )
+        examples = ordered
         if single or sites > len(sizes):
-            owners = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
-            return columns._replace(examples=owners[columns.cells % sites])
-        return columns
+            examples = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)[ordered % sites]
+        return cls(starts, ordered, examples, amounts if len(amounts) else None)
 
 
 class Quadratic(NamedTuple):
     """For independent cells, `variances` is s · p · (1 − p), with no roots or means."""
 
     variances: Array  # s · p
-    roots: Array  # √s · p
+    roots: Array
     changes: Array
-    means: Array
+    means: Array | None
 
 
 class Working(NamedTuple):
-    """Some weights, taken in `order`: where their columns lie, and their part of the problem."""
+    """Some weights: where their columns lie, and their part of the problem."""
 
-    order: Array
     starts: Array
     stops: Array
     bases: Array  # added to the cells of a column
@@ -71,9 +72,38 @@ class Working(NamedTuple):
     diagonal: Array
 
 
+def hessian(columns: Columns, model: Quadratic, working: Working, bounds: Array) -> Array:
+    """H itself, for weights that come label by label. Example i has the sites from bounds[i]."""
+    sizes, sites = working.stops - working.starts, bounds[-1]
+    entries, matrix = ranges(working.starts, sizes), np.zeros((len(sizes), sites))
+    values = np.ones(len(entries)) if columns.values is None else columns.values[entries]
+    np.add.at(
+        matrix.reshape(-1),
+        np.repeat(np.arange(len(sizes)) * sites, sizes) + columns.cells[entries],
+        values,
+    )
+    result, cuts = (
+        np.zeros((len(sizes), len(sizes))),
+        np.flatnonzero(np.diff(working.bases, prepend=-1)),
+    )
+    variances = model.variances.reshape(-1, sites).clip(0).astype(float)
+    # Their sum stands for s, or its rounding could make a flat direction concave.
+    totals = np.repeat(np.add.reduceat(variances.sum(axis=0), bounds[:-1]), np.diff(bounds))
+    for lo, hi in pairwise([*cuts, len(sizes)]):
+        own = variances[working.bases[lo] // sites]
+        matrix[lo:hi] *= np.sqrt(own)
+        result[lo:hi, lo:hi] = matrix[lo:hi] @ matrix[lo:hi].T
+        matrix[lo:hi] *= np.sqrt(own / np.maximum(totals, 1e-300))
+    if len(model.roots):
+        means = np.add.reduceat(matrix, bounds[:-1], axis=1) if sites >= len(bounds) else matrix
+        result -= means @ means.T
+    return result
+
+
 @kernel
-def _transpose(ids: Array, cells: Array, values: Array, out: Columns) -> None:
-    starts = out.starts
+def _transpose(
+    ids: Array, cells: Array, values: Array, starts: Array, ordered: Array, amounts: Array
+) -> None:
     for e in range(len(ids)):
         starts[np.uintp(ids[e]) + np.uintp(2)] += 1
     for j in range(2, len(starts)):
@@ -82,84 +112,130 @@ def _transpose(ids: Array, cells: Array, values: Array, out: Columns) -> None:
         column = np.uintp(ids[e]) + np.uintp(1)
         at = np.uintp(starts[column])
         starts[column] += 1
-        out.cells[at] = cells[e]
+        ordered[at] = cells[e]
         if len(values):
-            out.values[at] = values[e]
-
-
-@inline
-def _value(columns: Columns, e: int) -> float:
-    return item(columns.values, e) if len(columns.values) else 1.0
-
-
-@inline
-def _slope(columns: Columns, model: Quadratic, working: Working, j: int) -> float:
-    """(H · d)ⱼ."""
-    total, base = 0.0, item(working.bases, j)
-    for e in range(item(working.starts, j), item(working.stops, j)):
-        cell = base + item(columns.cells, e)
-        change = item(model.changes, cell)
-        if len(model.means):
-            change -= item(model.roots, cell) * item(model.means, item(columns.examples, e))
-        total += change * _value(columns, e)
-    return total
-
-
-@inline
-def _add(columns: Columns, model: Quadratic, working: Working, j: int, step: float) -> None:
-    """dⱼ += step."""
-    base = item(working.bases, j)
-    for e in range(item(working.starts, j), item(working.stops, j)):
-        cell, amount = np.uintp(base + item(columns.cells, e)), step * _value(columns, e)
-        model.changes[cell] += amount * model.variances[cell]
-        if len(model.means):
-            model.means[item(columns.examples, e)] += amount * model.roots[cell]
+            amounts[at] = values[e]
 
 
 @kernel
-def diagonal(columns: Columns, model: Quadratic, working: Working) -> None:
-    """Fill the diagonal of H + l2. An example's entries in a column lie together."""
-    for j in working.order:
-        squares = means = mean = 0.0
-        for e in range(working.starts[j], working.stops[j]):
-            cell, value = working.bases[j] + item(columns.cells, e), _value(columns, e)
+def set_covariance(
+    residuals: Array, gold: Array, weights: Array, first: int, model: Quadratic
+) -> None:
+    """From the residuals s · (p − gold) of the sites from `first`. `weights` has every site's."""
+    for k in range(len(model.variances) // len(weights)):
+        for site in range(len(residuals)):
+            weight, cell = item(weights, first + site), np.uintp(k * len(weights) + first + site)
+            residual = residuals[np.uintp(site), np.uintp(k)]
+            if len(model.roots):
+                model.variances[cell] = weighted = residual + weight * (
+                    item(gold, first + site) == k
+                )
+                model.roots[cell] = weighted / np.sqrt(max(weight, 1e-300))
+            else:
+                model.variances[cell] = abs(residual) * (1 - abs(residual) / max(weight, 1e-300))
+
+
+@inline
+def _value(values: Array | None, e: int) -> np.float32:
+    return np.float32(1) if values is None else item(values, e)
+
+
+@inline
+def _term(columns: Columns, model: Quadratic, means: Array | None, base: int, e: int) -> np.float32:
+    cell = base + item(columns.cells, e)
+    change = item(model.changes, cell)
+    if means is not None:
+        change -= item(model.roots, cell) * item(means, item(columns.examples, e))
+    return change * _value(columns.values, e)
+
+
+@inline
+def _slope(columns: Columns, model: Quadratic, working: Working, j: int) -> np.float32:
+    """(H · d)ⱼ, in four sums that need not wait for each other."""
+    a = b = c = d = np.float32(0)
+    base, e, stop = item(working.bases, j), item(working.starts, j), item(working.stops, j)
+    while e + 4 <= stop:
+        a += _term(columns, model, model.means, base, e)
+        b += _term(columns, model, model.means, base, e + 1)
+        c += _term(columns, model, model.means, base, e + 2)
+        d += _term(columns, model, model.means, base, e + 3)
+        e += 4
+    for last in range(e, stop):
+        a += _term(columns, model, model.means, base, last)
+    return (a + b) + (c + d)
+
+
+@inline
+def _add(
+    columns: Columns, model: Quadratic, means: Array | None, working: Working, j: int, step: float
+) -> None:
+    """dⱼ += step."""
+    base, narrow = item(working.bases, j), np.float32(step)
+    for e in range(item(working.starts, j), item(working.stops, j)):
+        cell, amount = np.uintp(base + item(columns.cells, e)), narrow * _value(columns.values, e)
+        model.changes[cell] += amount * model.variances[cell]
+        if means is not None:
+            means[item(columns.examples, e)] += amount * model.roots[cell]
+
+
+@kernel
+def set_diagonal(columns: Columns, model: Quadratic, working: Working, damping: float) -> None:
+    """The diagonal of H + l2, where l2 first gains `damping` times each column's mean size.
+
+    An example's entries in a column lie together.
+    """
+    for j in range(len(working.point)):
+        start, stop, size, squares, means, mean = (
+            working.starts[j],
+            working.stops[j],
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+        )
+        for e in range(start, stop):
+            cell, value = working.bases[j] + item(columns.cells, e), _value(columns.values, e)
+            size += abs(value)
             squares += value * value * item(model.variances, cell)
-            if len(model.means):
+            if len(model.roots):
                 mean += value * item(model.roots, cell)
-                if e + 1 == working.stops[j] or columns.examples[e + 1] != columns.examples[e]:
+                if e + 1 == stop or item(columns.examples, e + 1) != item(columns.examples, e):
                     means, mean = means + mean * mean, 0.0
-        working.diagonal[j] = max(squares - means, 1e-14 * squares) + working.l2[j] + 1e-100
+        working.l2[j] += damping * size / max(stop - start, 1)
+        working.diagonal[j] = max(squares - means, 1e-6 * squares) + working.l2[j] + 1e-100
 
 
 @kernel
 def sweep(columns: Columns, model: Quadratic, working: Working) -> tuple[float, float]:
     """Minimise along each weight in turn. Return twice the gain, and the steepest slope met."""
     gain = steepest = 0.0
-    for n in range(len(working.order)):
-        j = np.uintp(working.order[n])
+    for j in range(len(working.point)):
         point, curvature = working.point[j], working.diagonal[j]
-        slope = working.gradient[j] + working.l2[j] * (point - working.origin[j])
-        free = point - (slope + _slope(columns, model, working, j)) / curvature
-        reach = working.l1[j] / curvature
+        slope, inverse = (
+            working.gradient[j] + working.l2[j] * (point - working.origin[j]),
+            1 / curvature,
+        )
+        free, reach = (
+            point - (slope + _slope(columns, model, working, j)) * inverse,
+            working.l1[j] * inverse,
+        )
         working.point[j] = max(free - reach, 0.0) + min(free + reach, 0.0)
         step = working.point[j] - point
         if step:
-            _add(columns, model, working, j, step)
+            _add(columns, model, model.means, working, j, step)
             gain, steepest = gain + curvature * step * step, max(steepest, curvature * abs(step))
     return gain, steepest
 
 
 @kernel
 def spread(columns: Columns, model: Quadratic, working: Working, direction: Array) -> None:
-    """d ← direction."""
-    model.changes[:] = 0
-    model.means[:] = 0
-    for j in working.order:
-        _add(columns, model, working, j, item(direction, j))
+    """d += direction."""
+    for j in range(len(direction)):
+        _add(columns, model, model.means, working, j, direction[j])
 
 
 @kernel
 def slopes(columns: Columns, model: Quadratic, working: Working, out: Array) -> None:
     """out ← H · d."""
-    for j in working.order:
-        out[np.uintp(j)] = _slope(columns, model, working, j)
+    for j in range(len(out)):
+        out[j] = _slope(columns, model, working, j)

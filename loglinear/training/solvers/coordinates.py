@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, dot
+from loglinear.engine.arrays import Array, dot, offsets
 from loglinear.engine.rows import ABSENT
 from loglinear.structures.protocols import Flat
 from loglinear.training.conjugate_gradients import conjugate_gradients
@@ -17,11 +17,16 @@ from loglinear.training.objective import Objective
 from loglinear.training.solvers import columns
 from loglinear.training.solvers.columns import Columns, Quadratic, Working
 from loglinear.training.solvers.design import design_of, first_rows, has_design
+from loglinear.training.solvers.lasso import lasso_step
 
 _FIRST_SET = 1000  # weights; after that the working set at most doubles those that are not zero
-_MOST_ROUNDS = 50  # the next step goes on from wherever this one ends
+_MOST_TURNS = 50  # the next step goes on from wherever this one ends
+_TIGHTEST = 0.03  # factor on the residual: past it, the model's own error is the larger
 _SLOW = 0.5  # a sweep that leaves this share of the last one's gain is crawling
-_PRODUCTS = 20  # of conjugate gradients, before the signs are looked at again
+_PRODUCTS = 40  # of conjugate gradients, before the signs are looked at again
+_PATIENCE = 5  # turns, which include a run of conjugate gradients, before the Hessian is formed
+_MOST_SOLVED, _MOST_CELLS = 1500, 1 << 25  # its weights, and those times the sites: about a second
+_NEAR, _REPAIRS = 0.1, 12  # slopes within this share of l1 are watched, for so many sweeps
 
 
 def suits(objective: Objective) -> bool:
@@ -36,73 +41,102 @@ class Descent:
     def __init__(self, task: Task) -> None:
         self.task, self.objective, problem = task, task.objective, task.objective.problem
         batches, self.layout = self.objective.shards.in_memory() or [], problem.layout
-        self.width, self.firsts = (
-            problem.structure.widths(problem.labels)[0],
-            first_rows(self.layout),
-        )
+        width, self.firsts = problem.structure.widths(problem.labels)[0], first_rows(self.layout)
         sizes = np.concatenate([np.diff(batch.bounds) for batch in batches])
-        design = design_of(batches, self.layout, self.width)
-        self.columns = Columns.of(design, self.firsts[-1], self.layout.size, self.width, sizes)
+        design = design_of(batches, self.layout, width)
+        self.columns = Columns.of(design, self.firsts[-1], self.layout.size, width, sizes)
         self.weights = np.repeat(np.concatenate([batch.weights for batch in batches]), sizes)
-        self.independent, self.examples = cast(Flat, problem.structure).independent, len(sizes)
+        self.bounds = offsets(sizes)
+        self.by_label = problem.labels == 1 or not len(design.ids)  # no column has two labels
+        self.gold = np.concatenate([batch.gold for batch in batches])
+        variances, roots, changes = np.zeros((3, problem.labels * len(self.gold)), np.float32)
+        self.model = Quadratic(variances, roots, changes, np.zeros(len(sizes), np.float32))
+        if cast(Flat, problem.structure).independent:
+            self.model = self.model._replace(roots=roots[:0], means=None)
 
     def evaluate(self, w: Array) -> tuple[float, Array]:
         loss, gradient, self.residuals = self.objective.evaluate_parts(w)
         return loss, gradient
 
     def step(self, w: Array, gradient: Array, forcing: float) -> Array:
-        penalty, quadratic = self.task.penalty, self._quadratic()
-        working = self._working(places := self._chosen(w, gradient), w, gradient)
-        columns.diagonal(self.columns, quadratic, working)
+        penalty, model = self.task.penalty, self._model()
+        places, working = self._working(self._chosen(w, gradient), w, gradient)
+        # Far from the optimum, a wrong and sure example has a slope but no curvature.
+        columns.set_diagonal(self.columns, model, working, forcing**2 * penalty.l1)
         # A bound needs each weight's slope within tol of l1, and no more than that.
-        enough = self.task.tol * penalty.l1 / 4 if forcing > self.task.tol**1.5 else 0.0
-        forcing = max(forcing, 0.1)
-        gain, first = np.inf, None
-        for _ in range(_MOST_ROUNDS):
-            previous, (gain, steepest) = gain, columns.sweep(self.columns, quadratic, working)
-            first = gain if first is None else first
-            if gain <= forcing**2 * first or steepest <= enough:
+        enough, gain, wanted = self.task.tol * penalty.l1 / 4, np.inf, None
+        for turn in range(_MOST_TURNS):
+            previous, (gain, steepest) = gain, columns.sweep(self.columns, model, working)
+            if wanted is None:
+                wanted, enough = (
+                    gain * max(forcing, _TIGHTEST) ** 2,
+                    min(enough, steepest * _TIGHTEST),
+                )
+            if gain <= wanted or steepest <= enough:
+                break
+            if gain > _SLOW * previous and turn >= _PATIENCE and self._can_solve(working):
+                self._solve(model, working)
                 break
             if gain > _SLOW * previous:
-                self._along_the_face(quadratic, working, forcing * (first / gain) ** 0.5)
+                self._along_the_face(model, working, max(enough / steepest, (wanted / gain) ** 0.5))
                 gain = np.inf
-        direction = np.zeros_like(w)
-        direction[places] = working.point - working.origin
-        return direction
+        return _added(0 * w, places, working.point - working.origin)
 
-    def _quadratic(self) -> Quadratic:
-        """The covariance at the last point evaluated, label after label, and a step of zero."""
-        batches, labels = self.objective.shards.in_memory() or [], self.objective.problem.labels
-        gold = np.concatenate([batch.gold for batch in batches])
-        weighted = np.concatenate([nodes[:, :labels].T for nodes in self.residuals], 1, dtype=float)
-        weighted[gold[gold >= 0], np.flatnonzero(gold >= 0)] += self.weights[gold >= 0]
-        inverse = np.divide(1, self.weights, np.zeros(len(gold)), where=self.weights > 0)
-        if self.independent:
-            weighted, roots = weighted * (1 - weighted * inverse), weighted[:0]
-        else:
-            roots = weighted * np.sqrt(inverse)
-        means = np.zeros(self.examples * len(roots[:1]))
-        return Quadratic(weighted.ravel(), roots.ravel(), np.zeros(weighted.size), means)
+    def feasible(self, w: Array, gradient: Array, allowed: float) -> Array:
+        """Weights near w at which no slope of the loss exceeds l1, so that the tangent is a bound.
+
+        The nearest solve a lasso problem from zero. That is quicker than the next step, since no
+        weight has to shrink. A margin below l1 lets it end, at half of the gap `allowed`.
+        """
+        penalty, model = self.task.penalty, self._model()
+        near = np.abs(gradient) > (1 - _NEAR) * penalty.l1s
+        places, working = self._working(np.flatnonzero(near), 0 * w, gradient)
+        columns.set_diagonal(self.columns, model, working, 0.0)
+        margin = min(_NEAR, allowed / 2 / max(penalty.value(w), 1e-300))
+        working.l1[:] *= 1 - margin
+        for _ in range(_REPAIRS):
+            if columns.sweep(self.columns, model, working)[1] < margin * penalty.l1:
+                break
+        return _added(w, places, working.point)
+
+    def _model(self) -> Quadratic:
+        """The covariance at the last point evaluated, and a step of zero."""
+        model, first = _cleared(self.model), 0
+        for residuals in self.residuals:
+            columns.set_covariance(residuals, self.gold, self.weights, first, model)
+            first += len(residuals)
+        return model
+
+    def _can_solve(self, working: Working) -> bool:
+        size, sites = len(working.point), len(self.weights)
+        return self.by_label and size <= _MOST_SOLVED and sites * size <= _MOST_CELLS
+
+    def _solve(self, model: Quadratic, working: Working) -> None:
+        """Finish the step with the Hessian itself, which no correlation slows."""
+        columns.slopes(self.columns, model, working, slope := np.empty(len(working.point)))
+        slope += working.gradient + working.l2 * (working.point - working.origin)
+        hessian = columns.hessian(self.columns, model, working, self.bounds)
+        hessian.flat[:: len(slope) + 1] = np.maximum(hessian.diagonal() + working.l2, 1e-100) * (
+            1 + 1e-10
+        )
+        working.point[:] += lasso_step(hessian, slope, working.point, working.l1)
 
     def _chosen(self, w: Array, gradient: Array) -> Array:
         """The weights that are not zero, and those that most want to leave it."""
         penalty = self.task.penalty
-        moving = (w != 0) | (np.abs(gradient) > penalty.l1)
+        moving = (w != 0) | (gradient > penalty.l1) | (gradient < -penalty.l1)
         moving[: penalty.free] = True
         places = np.flatnonzero(moving)
-        pressure = np.where(
-            (w[places] != 0) | (places < penalty.free), np.inf, np.abs(gradient[places])
-        )
-        room = max(_FIRST_SET, 2 * int(np.isinf(pressure).sum()))
-        return (
-            places
-            if len(places) <= room
-            else np.sort(places[np.argpartition(-pressure, room)[:room]])
-        )
+        kept = (w[places] != 0) | (places < penalty.free)
+        if len(places) <= (room := max(_FIRST_SET, 2 * int(kept.sum()))):
+            return places
+        pressure = np.where(kept, np.inf, np.abs(gradient[places]))
+        return np.sort(places[np.argpartition(-pressure, room)[:room]])
 
-    def _working(self, places: Array, w: Array, gradient: Array) -> Working:
+    def _working(self, places: Array, w: Array, gradient: Array) -> tuple[Array, Working]:
+        """The weights in the order of a sweep, and their part of the problem."""
         numbers, labels = self.firsts[-1] + places, np.zeros(len(places), np.int64)
-        spans = np.searchsorted(places, self.layout.starts)
+        spans = np.searchsorted(places, self.layout.starts).tolist()
         for number, grid in enumerate(self.layout.grids):
             some = slice(spans[number], spans[number + 1])
             if grid.shape[0] and some.stop > some.start:
@@ -112,40 +146,47 @@ class Descent:
                 numbers[some] = np.where(rows == ABSENT, numbers[some], self.firsts[number] + rows)
                 labels[some] = label * (rows != ABSENT)
         starts, stops = self.columns.starts[numbers], self.columns.starts[numbers + 1]
-        penalty = self.task.penalty
-        each = (v[places].astype(float) for v in (w, w, gradient, penalty.l1s, penalty.l2s))
         # Label by label for the cache; the longest columns last, as the others disturb them most.
-        order = np.argsort(labels * len(self.weights) + (stops - starts), stable=True)
-        bases, diagonal = labels * len(self.weights), np.empty(len(places))
-        return Working._make([order, starts, stops, bases, *each, diagonal])
+        bases, penalty = labels * len(self.weights), self.task.penalty
+        order = np.argsort(bases + stops - starts, stable=True)
+        places = places[order]
+        each = (v[places].astype(float) for v in (w, w, gradient, penalty.l1s, penalty.l2s, w))
+        return places, Working._make([starts[order], stops[order], bases[order], *each])
 
-    def _along_the_face(self, quadratic: Quadratic, working: Working, forcing: float) -> None:
+    def _along_the_face(self, model: Quadratic, working: Working, forcing: float) -> None:
         """Conjugate gradients with the signs held, which correlated columns slow far less."""
-        point, l1 = working.point, working.l1
-        face = working._replace(order=working.order[((point != 0) | (l1 == 0))[working.order]])
-        trial = quadratic._replace(changes=0 * quadratic.changes, means=0 * quadratic.means)
-        columns.slopes(self.columns, quadratic, face, slope := np.zeros(len(point)))
-        slope += working.gradient + working.l2 * (point - working.origin) + l1 * np.sign(point)
-        slope[(point == 0) & (l1 > 0)] = 0
+        live = np.flatnonzero((working.point != 0) | (working.l1 == 0))
+        face = Working._make(field[live] for field in working)
+        columns.slopes(self.columns, model, face, slope := np.empty(len(live)))
+        slope += (
+            face.gradient + face.l2 * (face.point - face.origin) + face.l1 * np.sign(face.point)
+        )
 
         def times(v: Array) -> Array:
-            columns.spread(self.columns, trial, face, v)
-            columns.slopes(self.columns, trial, face, product := np.zeros(len(v)))
-            return product + working.l2 * v
+            columns.spread(self.columns, moved := _cleared(model), face, v)
+            columns.slopes(self.columns, moved, face, product := np.empty(len(v)))
+            return product + face.l2 * v
 
-        change = conjugate_gradients(
-            times, slope, (1 / working.diagonal).__mul__, forcing, _PRODUCTS
-        )
-        crossing = (l1 > 0) & (point * (point + change) < 0)
-        stops = np.divide(-point, change, np.full(len(point), np.inf), where=crossing)
-        length = 1.0
+        change = conjugate_gradients(times, slope, (1 / face.diagonal).__mul__, forcing, _PRODUCTS)
+        crossing = (face.l1 > 0) & (face.point * (face.point + change) < 0)
+        stops = np.divide(-face.point, change, np.full(len(live), np.inf), where=crossing)
+        length, shortest = 1.0, stops.min(initial=1.0)
         while True:  # weights stop at zero, and going as far as the first stop always gains
-            moved = np.where(stops <= length, -point, length * change)
-            if dot(moved, times(moved) / 2 + slope) < 0:
-                point += moved
-                quadratic.changes[:] += trial.changes
-                quadratic.means[:] += trial.means
-                return
-            if length <= stops.min():
-                return
-            length = max(length / 4, stops.min())
+            step = np.where(stops <= length, -face.point, length * change)
+            if length == shortest or dot(step, times(step) / 2 + slope) < 0:
+                break
+            length = max(length / 4, shortest)
+        working.point[live] += step
+        columns.spread(self.columns, model, face, step)
+
+
+def _cleared(model: Quadratic) -> Quadratic:
+    """The same covariance, with a step of zero."""
+    means = None if model.means is None else np.zeros_like(model.means)
+    return model._replace(changes=np.zeros_like(model.changes), means=means)
+
+
+def _added(w: Array, places: Array, change: Array) -> Array:
+    w = w.copy()
+    w[places] += change
+    return w

@@ -1,6 +1,7 @@
 """Newton's method. A step comes from the Hessian itself, from conjugate gradients or, under L1,
 from coordinate descent."""
 
+import functools
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -19,6 +20,7 @@ from loglinear.training.solvers.lasso import lasso_step
 _FORCING = 0.3, 1e-4  # the loosest and the tightest solve, as a factor on its residual
 _DAMPING = 1e-11  # of the diagonal: where the Hessian is singular, rounding is magnified no more
 _BACKTRACKS = 40  # each by a factor of 3
+_LINEAR = 30  # along a ray each decrement is 1 / e of the last, and near a minimum far less
 _RAY = 0.01, 1e3  # a step that moves the scores this much, and this much more than it gains
 
 
@@ -73,7 +75,11 @@ def newton(task: Task) -> Iterator[Iterate]:
         direction = without_row_means(objective, penalty, steps.step(w, gradient, forcing))
         rise = dot(penalty.l1s, np.abs(w + direction) - np.abs(w)) if penalty.l1 else 0.0
         previous, decrement = decrement, max(0.0, -(dot(gradient, direction) + rise) / 2)
-        ray = _ray(task, direction, decrement) if decrement < task.tol * value else None
+        ray = (
+            _ray(task, direction, decrement)
+            if previous / _LINEAR < decrement < task.tol * value
+            else None
+        )
         # Below rounding error the objective cannot judge a step, but the decrement still can.
         noise = objective.noise(value)
         unseen, length = decrement <= noise, min(1.0, value / max(decrement, 1e-300))
@@ -96,7 +102,10 @@ def newton(task: Task) -> Iterator[Iterate]:
         ratio = decrement / max(previous, 1e-300)
         estimate = 9 * decrement * min(1.0, ratio) ** 2 if exact else 3 * max(decrement, previous)
         estimate = max(estimate, 9 * decrement**2 / value) if length == 1 else np.inf
-        yield bounds.iterate(w, value, loss, raw, estimate)._replace(ray=ray)
+        iterate = bounds.iterate(w, value, loss, raw, estimate)._replace(ray=ray)
+        if isinstance(steps, coordinates.Descent) and iterate.relative_gap > task.tol:
+            iterate = bounds.repaired(iterate, gradient, functools.partial(steps.feasible, w, raw))
+        yield iterate
 
 
 def _ray(task: Task, direction: Array, decrement: float) -> Array | None:
