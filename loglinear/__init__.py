@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from loglinear.models.crf import CRF
     from loglinear.models.estimator import LogLinear
     from loglinear.models.maxent import MaxEnt
+    from loglinear.models.multilabel import MultiLabel
     from loglinear.models.segmenter import Segmenter
     from loglinear.models.span_tagger import SpanTagger
     from loglinear.spans.predictions import Span
@@ -24,6 +25,7 @@ __all__ = [
     "FitInterrupted",
     "LogLinear",
     "MaxEnt",
+    "MultiLabel",
     "Parts",
     "PerExampleStructure",
     "Segmenter",
@@ -42,6 +44,7 @@ _HOMES = {
     "FitInterrupted": "training.fitting",
     "LogLinear": "models.estimator",
     "MaxEnt": "models.maxent",
+    "MultiLabel": "models.multilabel",
     "Parts": "encoding.portions",
     "PerExampleStructure": "structures",
     "Segmenter": "models.segmenter",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from loglinear.inference.model import Model
-from loglinear.models import maxent, segmenter, span_tagger  # noqa: F401 - the kinds a file holds
+from loglinear.models import maxent, multilabel, segmenter, span_tagger  # noqa: F401 - the kinds a file holds
 from loglinear.models.crf import CRF
 from loglinear.models.estimator import LogLinear
 from loglinear.storage import container, crfsuite, files

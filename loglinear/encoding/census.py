@@ -13,6 +13,7 @@ from loglinear.encoding.families.base import Observed
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows, sparse
+from loglinear.structures.gold import labelled
 
 _NO_PAIRS = np.empty(0, np.int64)
 _MOST_FLAGS = 1 << 26  # bytes for a set of pairs; a larger grid is mostly empty, and is listed
@@ -71,7 +72,8 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
     for portion in portions:
         sizes, named = np.diff(portion.bounds), portion.gold_labels(encoder.candidates)
         weights = portion.weights if encoder.candidates else np.repeat(portion.weights, sizes)
-        labels += np.bincount(named[named >= 0], weights[named >= 0], k)
+        owners, given = labelled(named)
+        labels += np.bincount(given, weights[owners], k)
         links = _links(portion, weights, bigrams) if linked else named
         observed = Observed(encoder, portion, named, links, scope.seen_only)
         fired.update(portion.fired)

@@ -4,7 +4,7 @@ import html
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -133,6 +133,19 @@ def explain(
     knock_on = {t: (answer(best, sites[t]), answer(rival, others[t])) for t in changed}
     margin = math.fsum(shares.values())
     return Explanation(label, answer(rival, others[position]), margin, shares, place, knock_on)
+
+
+def explain_tag(model: Model, portion: Portion, tag: Hashable) -> Explanation:
+    """Explain a tag's score, by which it beats having no such tag. None is the likeliest tag."""
+    model = model.predictor
+    encoder = model.space.encoder
+    if tag is not None and tag not in encoder.labels:
+        raise ValueError(f"{tag!r:.60} is not one of the model's tags")
+    batch = model.space.batch(encoder.encode(portion), (0, 1), np.float64)
+    scores = model.space.problem.scores(batch, model.operands)
+    number = scores.nodes[0, : scores.labels].argmax() if tag is None else encoder.labels[tag]
+    shares = _shares(model, batch, np.array([number]), np.array([-1]))
+    return Explanation(model.space.classes[number], None, math.fsum(shares.values()), shares)
 
 
 def _encoded(encoder: Encoder, portion: Portion) -> Encoded:

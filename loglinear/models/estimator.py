@@ -3,7 +3,7 @@
 import copy
 import operator
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,9 +11,11 @@ import numpy as np
 from loglinear import partitioned
 from loglinear.contract.answers import Answers
 from loglinear.contract.errors import ConvergenceWarning, with_sklearn_base
+from loglinear.contract.routing import request_setter
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.extractor import as_templates
+from loglinear.encoding.labels import numbered
 from loglinear.encoding.portions import Portion
 from loglinear.encoding.targets import noting
 from loglinear.engine.arrays import Array
@@ -52,6 +54,9 @@ class LogLinear(Settings, Persistent, Diagnostics):
     """
 
     _kind = "LogLinear"
+    _announced: tuple[Hashable, ...] = ()  # the `classes` of `partial_fit`
+
+    set_partial_fit_request = request_setter("partial_fit")
 
     def fit(
         self,
@@ -63,6 +68,28 @@ class LogLinear(Settings, Persistent, Diagnostics):
     ) -> Self:
         """Train on X and y, which may be generators. `validation=(X, y)` stops early."""
         return self._fit(X, y, sample_weight, None, validation)
+
+    def partial_fit(
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        classes: Iterable[Hashable] | None = None,
+        **data: Any,
+    ) -> Self:
+        """Learn from new data alone, under a prior centred on the current weights.
+
+        It takes what `fit` takes, and is `fit` if there is no model yet. Features and labels may be
+        new. A classifier's `classes` are in `classes_` even before they have an example.
+        """
+        learner = copy.copy(self)
+        learner._incremental = True
+        if classes is not None and self.structure.enumerated:
+            numbered(known := dict[Hashable, int](), list(classes), learn=True)
+            learner._announced = tuple(known)
+        self._fitted = learner.fit(X, y, sample_weight, **data)._model
+        return self
 
     def _fit(
         self,
@@ -78,9 +105,11 @@ class LogLinear(Settings, Persistent, Diagnostics):
 
         self._check()
         data = X, self._need(y), weights, candidates
-        if old := vars(self).get("_fitted") if self.warm_start else None:
+        if old := vars(self).get("_fitted") if self.warm_start or self._incremental else None:
             warm_start.check_hashing(old, self.hash_bits)
-        settings, tally = self._snapshot(), Tally(old)
+        settings, tally = self._snapshot(), Tally(old, dict.fromkeys(self._announced, 0))
+        for name in ("_incremental", "_announced"):  # not for the copies that a callback gets
+            vars(self).pop(name, None)
         held = self._validation(validation)
 
         def source() -> tuple[Encoder, Shards]:

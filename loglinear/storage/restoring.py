@@ -26,6 +26,7 @@ from loglinear.tagging import Grammar
 
 _STRUCTURES = {
     "MaxEnt": ["Enumeration"],
+    "MultiLabel": ["Subsets"],
     "CRF": ["Chain", "SecondOrderChain"],
     "Segmenter": ["Lattice"],
 }
@@ -99,6 +100,9 @@ def model_of(header: Header, store: Store) -> Model:
     _need(len(model.columns) == len(space.classes) + len(model.weightless), "its labels")
     model.temperature = float(header.get("temperature", 1))
     _need(0 < model.temperature < math.inf, "its temperature")
+    chosen = zip(space.classes, header.get("thresholds", ()), strict=False)
+    model.thresholds = {tag: float(p) for tag, p in chosen if p is not None}
+    model.indicator = header.get("indicator") is True
     if header["search"] is not None:
         model.search = Search(**from_json(header["search"], store))
     return model

@@ -56,7 +56,7 @@ class Structure(Registered, ABC):
     registry = Registry("structure")
     linked = False  # whether consecutive labels have weights
     partial = False  # whether None or a set in a labelling means "any of these labels"
-    enumerated = False  # whether each output is a single cell of the nodes, as in a classifier
+    enumerated = False  # whether an example is a single decision, as in a classifier
     labels_every_site = False  # if so, adding a number to all of a site's scores changes nothing
 
     @abstractmethod

@@ -1,47 +1,65 @@
-"""The temperature of a model that was fitted with a margin, which inflates its scores."""
+"""What is chosen on held-out examples: the temperature after a margin, and thresholds of tags."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from loglinear.engine.arrays import Array
+from loglinear.inference.model import Model
+from loglinear.settings import Settings
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.folds import FOLDS, fold
 from loglinear.training.objective import Objective
 from loglinear.training.offsets import with_margin
 from loglinear.training.solve import Minimiser, Watcher
+from loglinear.training.thresholds import best_thresholds
 
 Trial = tuple[Objective, Array]  # held-out examples, and weights that were fitted without them
 
 _TOL = 1e-3  # a trial's held-out answers are settled long before its objective is
-_ENOUGH = 500  # held-out decisions, which give a temperature to about a twentieth
+_FOR_TEMPERATURE = 500  # held-out decisions, which give it to about a twentieth
+_FOR_THRESHOLDS = 10_000  # among which a tag of one example in a few hundred gets its own
 _RANGE = math.log(1 / 30), math.log(300)  # of log T
 
 
-def trials(
-    solver: Minimiser, prior: ElasticNet, seen: bool, margin: float, watch: Watcher, enough: float
+def calibrate(
+    model: Model, solver: Minimiser, prior: ElasticNet, settings: Settings, watch: Watcher
+) -> None:
+    """Give the model what its settings need. The solver's objective has no margin."""
+    enough = _FOR_THRESHOLDS if settings._chooses_thresholds else _FOR_TEMPERATURE
+    found = list(_trials(solver, prior, settings, watch, enough))
+    if settings.margin and found:
+        model.temperature = _temperature(found)
+    if settings._chooses_thresholds:
+        if not found:
+            raise ValueError(
+                'thresholds="auto" needs more examples, so that some can be held out: '
+                "set it to a number"
+            )
+        best = best_thresholds((held, w / model.temperature) for held, w in found)
+        model.thresholds = dict(zip(model.space.classes, best.tolist(), strict=True))
+
+
+def _trials(
+    solver: Minimiser, prior: ElasticNet, settings: Settings, watch: Watcher, enough: int
 ) -> Iterator[Trial]:
     """Fits on one fold after another, until `enough` decisions have been held out."""
+    seen = settings.pairs == "seen"
     for number in range(FOLDS):
         if enough > 0 and (some := fold(solver.objective, prior, seen, solver.seed, number)):
-            objective, tol = with_margin(some.training, margin), max(solver.tol, _TOL)
+            objective, tol = with_margin(some.training, settings.margin), max(solver.tol, _TOL)
             trial = replace(solver, objective=objective, tol=tol, polish=False)
             yield some.held, trial.solve(some.prior, None, watch)[0]
             enough -= some.held.totals.decisions
 
 
-def temperature(
-    solver: Minimiser, prior: ElasticNet, seen: bool, margin: float, watch: Watcher
-) -> float:
+def _temperature(found: list[Trial]) -> float:
     """The T for which the weights w / T have the lowest log loss on held-out examples.
 
     A standard normal prior on log T keeps it finite when all of a few examples are right.
     """
     from scipy.optimize import minimize_scalar
 
-    found = list(trials(solver, prior, seen, margin, watch, _ENOUGH))
-    if not found:
-        return 1.0
     totals = [held.totals for held, _ in found]
     each = sum(some.weight for some in totals) / max(sum(some.decisions for some in totals), 1)
 

@@ -26,12 +26,12 @@ from loglinear.settings import Settings
 from loglinear.structures import Chain, SecondOrderChain
 from loglinear.structures.protocols import Flat
 from loglinear.tagging import follows_scheme
-from loglinear.training import calibration, plan, units
+from loglinear.training import calibration, increments, plan, units
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.held_out import objective_on
 from loglinear.training.monitor import Monitor, counted
 from loglinear.training.objective import Objective
-from loglinear.training.offsets import with_margin
+from loglinear.training.offsets import around, with_margin
 from loglinear.training.search import search
 from loglinear.training.solve import Minimiser
 from loglinear.training.solvers import SOLVERS
@@ -106,27 +106,31 @@ def fit(
             )
             start = None if start is None else start[kept]
         prior, model.l2 = _prior(settings, model.space, solver.objective)
+        centre = None
+        if old is not None and settings._incremental:
+            centre, start = start, None
+            model.temperature, model.thresholds = old.temperature, old.thresholds
+            prior = increments.firmer(prior, solver.objective, old)
 
         def finished(weights: Array, result: Result) -> Model:
+            weights = weights if centre is None else weights + centre
             return units.in_own_units(replace(model, weights=weights, result=result, cache={}))
 
         held = None
         if validation is not None:
             held = objective_on(model.space, validation, solver.threads, solver.objective.dtype)
-            held = with_margin(held, settings.margin)
+            held = with_margin(around(held, centre), settings.margin)
         monitor = Monitor(settings, held, lambda *state: wrap(finished(*state)))
         plain, seen = replace(solver), settings.pairs == "seen"
-        solver.objective = with_margin(solver.objective, settings.margin)
+        solver.objective = with_margin(around(solver.objective, centre), settings.margin)
         try:
             with monitor.bar:
                 if settings.l2 == "auto":
                     model.search = search(solver, prior, seen, monitor.show)
                     model.l2 = model.search.best
                     prior = replace(prior, l2=model.l2)
-                if settings.margin:
-                    model.temperature = calibration.temperature(
-                        plain, prior, seen, settings.margin, monitor.show
-                    )
+                if (settings.margin or settings._chooses_thresholds) and centre is None:
+                    calibration.calibrate(model, plain, prior, settings, monitor.show)
                 solver.measures = held is not None or settings.callback is not None
                 return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
         except KeyboardInterrupt as interrupt:
@@ -139,6 +143,8 @@ def _prepare(
     """A model that lacks only its weights, the solver for them, and where it starts."""
     space, census = builder.space, builder.census
     problem = space.problem
+    if old is not None and settings._incremental:
+        increments.recount(builder, old)
     # The census saw each extractor in turn, and before any reweighing.
     scales = zip(census.scales, itertools.cycle(space.encoder.extractors))
     gaussian = not (isinstance(settings.l2, Real) and settings.l2 == 0)
@@ -166,6 +172,8 @@ def _prepare(
     model.sparse = bool(settings.l1)
     if problem.structure.linked:
         model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
+    if old is not None and settings._incremental and problem.structure.linked:
+        model.well_formed = increments.grammar(builder, old, model.well_formed)
     start = None if old is None else units.standardised(space, builder.carried(old.weights))
     return model, solver, start
 

@@ -22,7 +22,7 @@ _SEVERAL = 0.2  # of the labels, where their weights are unknown
 # In `partial_fit`:
 _SCARCE = 0.1  # of its old share: a label with less is as good as absent
 _UNLIKELY = 1e-6  # the chance that a sample like the old data would lack so much
-_NOVEL = 0.02  # the least chance of an example outside those labels, so that a few always pass
+_NOVEL = 0.02  # the least chance of a new label, so that a few such examples always pass
 
 
 def check_hashing(old: Model, hash_bits: int | None) -> None:
@@ -97,11 +97,17 @@ def check_labels_sampled(old: Model, weights: Mapping[Hashable, float], data: Sh
     lost = after < _SCARCE * before / before.sum()
     if not _is_real_share(before, lost):
         return
-    was, now = min(before[lost].sum() / before.sum(), 1 - _NOVEL), after[lost].sum()
+    new = data.sum(_examples)[0]
+    seen = new * before.sum() / total if old.space.total else math.inf  # examples, roughly
+    # The old shares are estimates too, and a label is new about as often as it has been so far.
+    novel, examples = max(_NOVEL, len(lost) / (len(lost) + seen)), new / (1 + new / seen)
+    was, now = (1 - novel) * before[lost].sum() / before.sum(), after[lost].sum()
+    if now >= was:
+        return
     # Chernoff's bound for a binomial, over all sets of so many labels.
     divergence = (now and now * math.log(now / was)) + (1 - now) * math.log((1 - now) / (1 - was))
     sets = math.log(math.comb(len(lost), int(lost.sum())))
-    if sets - data.sum(_examples)[0] * divergence < math.log(_UNLIKELY):
+    if sets - examples * divergence < math.log(_UNLIKELY):
         raise ValueError(
             f"the data has next to no example of {_named(old, lost)}, which the model would "
             "forget: mix some old examples of those labels into the new data, or shuffle a stream "

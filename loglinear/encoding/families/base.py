@@ -49,8 +49,9 @@ class Observed(NamedTuple):
 
 
 def singletons(columns: Array) -> SparseRows:
-    """A row for each column, which is empty for −1."""
-    return SparseRows(offsets(columns >= 0), columns[columns >= 0].astype(np.uint32))
+    """A row for each column, or row of columns, with −1 left out."""
+    sizes = columns >= 0 if columns.ndim == 1 else (columns >= 0).sum(axis=1)
+    return SparseRows(offsets(sizes), columns[columns >= 0].astype(np.uint32))
 
 
 class Family:

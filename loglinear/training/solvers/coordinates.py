@@ -10,6 +10,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, dot, offsets
 from loglinear.engine.rows import ABSENT
+from loglinear.structures.gold import joined
 from loglinear.structures.protocols import Flat
 from loglinear.training.conjugate_gradients import conjugate_gradients
 from loglinear.training.iterate import Task
@@ -48,8 +49,8 @@ class Descent:
         self.weights = np.repeat(np.concatenate([batch.weights for batch in batches]), sizes)
         self.bounds = offsets(sizes)
         self.by_label = problem.labels == 1 or not len(design.ids)  # no column has two labels
-        self.gold = np.concatenate([batch.gold for batch in batches])
-        variances, roots, changes = np.zeros((3, problem.labels * len(self.gold)), np.float32)
+        self.gold = joined([batch.gold for batch in batches]).reshape(-1)
+        variances, roots, changes = np.zeros((3, problem.labels * len(self.weights)), np.float32)
         self.model = Quadratic(variances, roots, changes, np.zeros(len(sizes), np.float32))
         if cast(Flat, problem.structure).independent:
             self.model = self.model._replace(roots=roots[:0], means=None)

@@ -15,6 +15,7 @@ import numpy as np
 from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.blocks import EDGES, CellBlock
 from loglinear.engine.jit import kernel
+from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective
 from loglinear.training.penalty import Penalty
 from loglinear.training.solvers.design import first_rows
@@ -51,6 +52,7 @@ class Placement:
         self.layout, (self.width, edges) = problem.layout, problem.structure.widths(problem.labels)
         # The bias is a part of its own if every site has all of it, and otherwise single weights.
         self.skipped = int(free == problem.labels and self.layout.grids[0].shape[0] == 1)
+        self.independent = is_independent(problem.structure)
         self.firsts = first_rows(self.layout, self.skipped)
         self.shapes = [
             (int(self.firsts[-1]), self.width),
@@ -168,7 +170,7 @@ class DualWeights:
             self._flat = w = self.placement.collect(self.parts)
             if self.penalty.l1:
                 w -= w.clip(-self.shrinkage, self.shrinkage)
-            if self.penalty.free > 1:
+            if self.penalty.free > 1 and not self.placement.independent:
                 w[: self.penalty.free] -= w[: self.penalty.free].mean()
         return self._flat
 
