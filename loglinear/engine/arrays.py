@@ -1,6 +1,7 @@
 """Arrays as the kernels want them, and the vector algebra of the solvers."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,19 @@ def round_up(count: int, multiple: int = LANES) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """The same, for a kernel that writes before it reads."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < 1 << 15:
-        return np.zeros(shape, dtype)
-    raw = np.zeros(size + _LINE, np.uint8)
+        return make(shape, dtype)
+    raw = make(size + _LINE, np.uint8)
     start = -raw.ctypes.data % _LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 

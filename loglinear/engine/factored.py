@@ -1,12 +1,13 @@
 """The factored block: scores = (X · W) · Mᵀ, where M takes each label to its features."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from loglinear.engine import kernels
-from loglinear.engine.arrays import Array, aligned_zeros, round_up
+from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.engine.blocks import NODES, Block
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows
@@ -16,11 +17,9 @@ from loglinear.engine.vectors import LANES, item, load, store, zeros_as
 LABEL_FEATURES = 2  # the target of a grid whose columns are not labels: it adds to X · W
 
 
-class ToLabels(NamedTuple):
-    """M for fixed labels, as a row for each.
-
-    Both products run on transposes, so that the kernels' vectors lie across the sites.
-    """
+@dataclass
+class ToLabels:
+    """M for fixed labels, as a row for each. In both products each site takes a lane."""
 
     matrix: SparseRows
     width: int  # of X · W, which has a row for each site
@@ -40,44 +39,46 @@ class ToLabels(NamedTuple):
 
     def forward(self, shared: Array, scores: Array) -> None:
         """scores += shared · Mᵀ."""
-        self._product(shared, scores, False)
+        _add_product(self.matrix, shared, scores)
 
     def backward(self, amounts: Array) -> Array:
         """amounts · M."""
-        self._product(amounts, shared := self.blank(amounts), True)
+        _add_product(self._transposed, amounts, shared := self.blank(amounts))
         return shared
 
-    def _product(self, given: Array, out: Array, back: bool) -> None:
-        lanes = min(given.shape[1], out.shape[1], LANES)
-        turned = [aligned_zeros((table.shape[1], lanes), table.dtype) for table in (given, out)]
-        sites = np.arange(round_up(len(given), lanes)).reshape(-1, lanes)
-        sites[sites >= len(given)] = -1
-        _multiply(self.matrix, (given, out, *turned), sites, (0,) * lanes, back)
+    @cached_property
+    def _transposed(self) -> SparseRows:
+        _, ids, values = matrix = self.matrix
+        order = np.argsort(ids, stable=True)
+        labels = np.arange(matrix.height, dtype=np.uint32).repeat(matrix.sizes)
+        return SparseRows(offsets(np.bincount(ids)), labels[order], values[order[: len(values)]])
+
+
+def _add_product(matrix: SparseRows, given: Array, out: Array) -> None:
+    """out += given · matrixᵀ."""
+    lanes = min(given.shape[1], out.shape[1], LANES)
+    turned = [aligned_zeros((table.shape[1], lanes), table.dtype) for table in (given, out)]
+    sites = np.arange(round_up(len(given), lanes)).reshape(-1, lanes)
+    sites[sites >= len(given)] = -1
+    _multiply(matrix, (given, out, *turned), sites, (0,) * lanes)
 
 
 @kernel
 def _multiply(
-    matrix: SparseRows, tables: tuple[Array, ...], sites: Array, lanes: tuple[int, ...], back: bool
+    matrix: SparseRows, tables: tuple[Array, ...], sites: Array, lanes: tuple[int, ...]
 ) -> None:
-    """out += given · Mᵀ or, on the way `back`, given · M: for one row of sites at a time."""
-    given, out, factor, product = tables
-    zero = zeros_as(out, lanes)
+    (indptr, ids, values), (given, out, factor, product) = matrix, tables
+    zero, n = zeros_as(out, lanes), len(lanes)
     for some in sites:
         to_lanes(given, some, factor, zero)
-        for at in range(0, product.size, len(lanes)):
-            store(product, at, zero)
-        for label in range(len(matrix.indptr) - 1):
-            at = label * len(lanes)
-            row = load(factor, at, zero) if back else zero
-            for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
-                value = item(matrix.values, e) if len(matrix.values) else out.dtype.type(1)
-                feature = item(matrix.ids, e) * len(lanes)
-                if back:
-                    store(product, feature, load(product, feature, zero) + row * value)
-                else:
-                    row += load(factor, feature, zero) * value
-            if not back:
-                store(product, at, row)
+        for r in range(len(indptr) - 1):
+            even = odd = zero  # two sums in turn, so that one need not wait for the other
+            for e in range(item(indptr, r), item(indptr, r + 1)):
+                term = load(factor, item(ids, e) * n, zero)
+                even, odd = odd, even + (term * item(values, e) if len(values) else term)
+            store(product, r * n, even + odd)
+        for r in range(len(indptr) - 1, len(product)):
+            store(product, r * n, zero)
         from_lanes(product, some, out, zero, True)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, aligned_zeros
+from loglinear.engine.arrays import Array, aligned_empty, aligned_zeros
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.tiles import from_lanes, to_lanes
 from loglinear.engine.vectors import LANES, exp, item, load, maximum, store, total, zeros_as
@@ -51,7 +51,7 @@ def marginals(scores: Scores, links: Links, weights: Array) -> Array:
     row, size = nodes.shape[1] * lanes, edges.shape[1] * lanes
     work = _Work._make(
         [
-            *aligned_zeros((2, steps, row), dtype),
+            *aligned_empty((2, steps, row), dtype),
             *aligned_zeros((2, steps, lanes), dtype),
             *aligned_zeros((2, row), dtype),
             np.expm1(edges[0]) if shared else aligned_zeros((size,), dtype),
@@ -110,7 +110,8 @@ def _forward(
     zero, shared = zeros_as(nodes, lanes), len(edges) == 1
     mass = zero + 1
     for t in range(len(schedule.sites) - 1):
-        before, alpha, emissions = work.alpha[max(t - 1, 0)], work.alpha[t], work.emissions[t]
+        alpha, emissions = work.alpha[t], work.emissions[t]
+        before = work.alpha[t - 1] if t else emissions  # anything finite
         to_lanes(nodes, schedule.sites[t], emissions, zero)
         if not shared:
             _own_factors(edges, schedule.sites[t], work.factors, zero)
@@ -120,12 +121,14 @@ def _forward(
         scale, mass = load(schedule.follows, t * n, zero) / mass, zero
         for k in range(labels):
             store(emissions, k * n, exp(load(emissions, k * n, zero) - shift))
+        for k in range(labels, nodes.shape[1]):
+            store(alpha, k * n, zero)
         for k in range(labels):
-            arriving = zero
+            even = odd = zero  # two sums in turn, so that one need not wait for the other
             for m in range(item(links.entering, k), item(links.entering, k + 1)):
                 factor = _factor(work.factors, item(links.numbers, m), shared, zero, n)
-                arriving += factor * load(before, item(links.sources, m) * n, zero)
-            message = (arriving * scale + 1) * load(emissions, k * n, zero)
+                even, odd = odd, even + factor * load(before, item(links.sources, m) * n, zero)
+            message = ((even + odd) * scale + 1) * load(emissions, k * n, zero)
             store(alpha, k * n, message)
             mass += message
         store(work.shifts, t * n, shift)
@@ -146,13 +149,13 @@ def _backward(
         follows, mass = load(schedule.follows, (t + 1) * n, zero), load(work.masses, t * n, zero)
         share, drift = load(schedule.weights, t * n, zero) / mass, zero
         for j in range(labels):
-            past, leaving = load(alpha, j * n, zero), ahead
+            past, even, odd = load(alpha, j * n, zero), ahead, zero
             weighted = past * share * follows
             for e in range(item(links.leaving, j), item(links.leaving, j + 1)):
                 onward = load(beta, item(links.targets, e) * n, zero)
-                leaving += _factor(work.factors, e, shared, zero, n) * onward
+                even, odd = odd, even + _factor(work.factors, e, shared, zero, n) * onward
                 store(counts, e * n, load(counts, e * n, zero) + weighted * onward)
-            future = leaving * follows + (1 - follows)
+            future = (even + odd) * follows + (1 - follows)
             store(work.future, j * n, future)
             drift += past * future
         scale, ahead = 1 / drift, zero  # it is z but for rounding, which must not build up

@@ -8,8 +8,9 @@ from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, round_up
 from loglinear.engine.blocks import EDGES
-from loglinear.engine.jit import kernel
+from loglinear.engine.jit import inline, kernel
 from loglinear.engine.layout import Grid
+from loglinear.engine.vectors import item
 from loglinear.structures import beam, lockstep
 from loglinear.structures.base import Scores, Structure
 from loglinear.structures.chain import Chain
@@ -112,6 +113,18 @@ def narrowed(labels: int, grids: list[Grid]) -> tuple[SparseChain, list[Grid]] |
     return chain, [grid.narrowed(pairs, width) if grid in edges else grid for grid in grids]
 
 
+@inline
+def _find(links: Links, j: int, k: int) -> int:
+    """The number of the link from j to k, or −1."""
+    if j < 0:
+        return -1
+    e, size = links.leaving[j], links.leaving[j + 1] - links.leaving[j]
+    while size > 1:
+        half = size >> 1
+        e, size = e + half * (item(links.targets, e + half) <= k), size - half
+    return e if size and links.targets[e] == k else -1
+
+
 @kernel
 def _walk_links(
     chains: tuple[Array, Array], links: Links, labelling: Array, add: Array, totals: Array
@@ -120,8 +133,8 @@ def _walk_links(
     for i in range(len(bounds) - 1):
         for site in range(bounds[i] + 1, bounds[i + 1]):
             j, k, row = labelling[site - 1], labelling[site], min(site, len(edges) - 1)
-            for e in range(links.leaving[j], links.leaving[j + 1] if j >= 0 else 0):
-                if links.targets[e] == k and len(add):
-                    edges[row, e] += add[i]
-                elif links.targets[e] == k:
-                    totals[i] += edges[row, e]
+            e = _find(links, j, k)
+            if e >= 0 and len(add):
+                edges[row, e] += add[i]
+            elif e >= 0:
+                totals[i] += edges[row, e]
