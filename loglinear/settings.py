@@ -64,7 +64,7 @@ class Settings:
             need(name, whole(getattr(self, name)), "a whole number from 1")
         for name, choices in {
             "pairs": ("all", "seen"),
-            "transitions": ("all", "seen", "none"),
+            "transitions": ("auto", "all", "seen", "none"),
             "bias": (None, True, False),
         }.items():
             need(name, getattr(self, name) in choices, f"one of {', '.join(map(repr, choices))}")

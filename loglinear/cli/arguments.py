@@ -17,7 +17,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "margin": {"type": float, "metavar": "X", "help": "added to each wrong part, in training only"},
     "bias": {"action": BooleanOptionalAction, "help": "a weight for each label"},
     "pairs": {"metavar": "all|seen", "help": "which pairs of feature and label get a weight"},
-    "transitions": {"metavar": "all|seen|none", "help": "which pairs of labels get a weight"},
+    "transitions": {"metavar": "auto|all|seen|none", "help": "which label pairs get a weight"},
     "order": {"type": int, "metavar": "1|2", "help": "2 gives weights to triples of labels too"},
     "constraints": {
         "type": values.constraints,

@@ -100,7 +100,9 @@ def limit(
 
     if (single == -2).any():
         refuse(int(single.argmin()), "names no known label")
-    if encoded.possible is not None and len(outside := _outside(encoded, encoded.limits)):
+    if encoded.possible is None:  # there is no y, and decoding is to keep within them
+        encoded.allowed = encoded.limits
+    elif len(outside := _outside(encoded, encoded.limits)):
         if learn:
             gold = structure.all_labellings(portion.inputs, portion.outputs)[0][outside[0]]
             refuse(outside[0], f"leaves out the token's label in y, {gold!r:.60}")

@@ -138,6 +138,7 @@ class Space:
             [], bounds - lo if lo else bounds, encoded.weights[first:last], encoded.gold[lo:hi]
         )
         batch.allowed = encoded.allowed and encoded.allowed.between(lo, hi)
+        batch.limits = encoded.limits and encoded.limits.between(lo, hi)
         batch.graph = encoded.graph and encoded.graph.between(first, last, lo, hi)
         labels = None if encoded.labels is None else encoded.labels[lo:hi]
         unseen = encoded.unseen and encoded.unseen.take(np.arange(lo, hi))

@@ -1,19 +1,16 @@
 """The linear-chain conditional random field."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
-
-from loglinear.contract.types import Examples, SampleWeight, Targets
+from loglinear.contract.types import Examples, SampleWeight, Targets, Validation
 from loglinear.encoding.encoded import Encoded
-from loglinear.encoding.encoder import Encoder
-from loglinear.encoding.labels import SETS, allowed_by, check_lengths
-from loglinear.encoding.portions import Portion
+from loglinear.encoding.labels import SETS
+from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
-from loglinear.engine.rows import SparseRows
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
 from loglinear.structures import Chain, SecondOrderChain, Structure
@@ -40,6 +37,7 @@ class CRF(PathModel):
     well-formed sequences if the labels are tags of chunks, None not at all, or a list of the
     pairs of labels that may not be neighbours, with None for the start or the end.
     With `order=2`, each triple of consecutive labels that the data has gets a weight too.
+    `transitions="auto"` is "all" up to 128 labels and, at order 1, "seen" above that.
 
     In `fit` and in `allowed=`, a position may hold None (any label), a label, or a set of labels.
     """
@@ -47,12 +45,33 @@ class CRF(PathModel):
     _: KW_ONLY
     order: int = 1
     structure: Structure = field(default=property(_chain, _use), init=False)  # type: ignore[assignment]
+    transitions: str = "auto"
     _kind = "CRF"
 
+    def fit(
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        allowed: Targets | None = None,
+        validation: Validation = None,
+    ) -> Self:
+        """Train on X and y. With `allowed`, such as the tags that a dictionary gives each token,
+        Z sums over those labels alone. `validation=(X, y)` or `(X, y, allowed)` stops early."""
+        return self._fit(X, y, sample_weight, allowed, validation)
+
+    def _portions(
+        self,
+        X: Examples,
+        y: Targets | None = None,
+        weights: SampleWeight = None,
+        allowed: Targets | None = None,
+    ) -> Iterator[Portion]:
+        return self._sequences(portions(X, y, weights, allowed=allowed))
+
     def _encode_allowed(self, portion: Portion) -> Encoded:
-        encoded = self._encode(portion._replace(outputs=None))
-        encoded.allowed = _allowed(self._model.space.encoder, portion, encoded.bounds)
-        return encoded
+        return self._encode(portion._replace(outputs=None, allowed=portion.outputs))
 
     def _answers(self, labelling: Array, bounds: Array, graph: Graph | None) -> list[list[Any]]:
         labels, ends = self._model.space.labels[labelling].tolist(), bounds.tolist()
@@ -67,24 +86,16 @@ class CRF(PathModel):
             for lo, hi in itertools.pairwise(encoded.bounds.tolist())
         ]
 
-    def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
+    def score(
+        self,
+        X: Examples,
+        y: Targets,
+        sample_weight: SampleWeight = None,
+        *,
+        allowed: Targets | None = None,
+    ) -> float:
         """The share of tokens predicted right, among those that have a label."""
-        return self._accuracy(self._portions(X, self._need(y), sample_weight), _matches)
-
-
-def _allowed(encoder: Encoder, portion: Portion, bounds: Array) -> SparseRows:
-    sizes = np.diff(bounds).tolist()
-    each = [[None] * n if y is None else y for y, n in zip(portion.outputs, sizes, strict=True)]
-    labels, found = encoder.structure.all_labellings(portion.inputs, each)
-    check_lengths(portion, bounds, found, "entries in allowed")
-    rows, single = allowed_by(encoder.labels, labels)
-    if (single == -2).any():
-        site = int(single.argmin())
-        example = portion.numbers[np.searchsorted(bounds, site, "right") - 1]
-        raise ValueError(
-            f"example {example}: allowed has {labels[site]!r:.60}, which names no known label"
-        )
-    return rows
+        return self._accuracy(self._portions(X, self._need(y), sample_weight, allowed), _matches)
 
 
 def _matches(predicted: list[Any], gold: Any) -> tuple[int, int]:

@@ -1,0 +1,126 @@
+"""A chain of many labels works on its links alone, and is the same model as on all K² pairs."""
+
+import json
+import random
+import tracemalloc
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from loglinear import CRF, LogLinear, load
+from loglinear.features import Suffix, Transitions, Word
+from loglinear.structures import Chain, sparse_chain
+from loglinear.structures.links import MANY_LABELS
+
+SAVED = Path(__file__).with_name("format2")
+
+
+def corpus(labels=MANY_LABELS + 2, count=80, seed=0):
+    """Each tag has three likely successors, and shares its words with other tags."""
+    rng, X, y = random.Random(seed), [], []
+    names = [f"{'BI'[k % 2]}-{k // 2}" for k in range(labels)]
+    for n in range(max(count, labels // 2)):
+        tags = [2 * n % labels, 2 * n % labels + 1]
+        for _ in range(rng.randint(0, 6)):
+            tags.append((tags[-1] * 6 + 2 * rng.randrange(3)) % labels)
+        X.append([f"w{(tag + rng.randrange(2)) % 50}" for tag in tags])
+        y.append([names[tag] for tag in tags])
+    return X, y
+
+
+X, Y = corpus()
+NEW = [*corpus(seed=1)[0][:20], [], ["unknown"]]
+CONDITIONED = [Word(), Transitions(Suffix(1))]
+
+
+@pytest.fixture
+def densely(monkeypatch):
+    """After a call of it, models work on all K² pairs."""
+    return lambda: monkeypatch.setattr(sparse_chain, "MANY_LABELS", 10**6)
+
+
+def transitions_of(model):
+    return {key[1:] for key in model.weights_ if key[0] == "transition"}
+
+
+def test_the_default_is_seen_transitions_above_the_threshold():
+    seen = {pair for tags in Y for pair in pairwise(tags)}
+    assert transitions_of(CRF([Word()]).fit(X, Y)) == seen
+    stopped = CRF([Word()], callback=lambda step: True)
+    assert len(transitions_of(stopped.fit(*corpus(MANY_LABELS)))) == MANY_LABELS**2
+    stopped.transitions = "all"
+    assert len(transitions_of(stopped.fit(X, Y))) == (MANY_LABELS + 2) ** 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"features": CONDITIONED}, {"l1": 0.2}, {"transitions": "none"}],
+    ids=["plain", "conditioned", "l1", "none"],
+)
+def test_the_fit_is_proven_and_every_answer_is_that_of_the_dense_chain(options, densely, tmp_path):
+    model = CRF(**{"features": [Word()], "transitions": "seen"} | options).fit(X, Y)
+    assert model.result_.proven
+    assert model.result_.converged
+    model.save(tmp_path / "many.model")
+
+    def answers(tagger):
+        ranked = [pair for some in tagger.predict_nbest(NEW[:5], 4) for pair in some]
+        explanation = tagger.explain(NEW[0], 1)
+        return [
+            tagger.log_probability(NEW, tagger.predict(NEW)),
+            np.concatenate(tagger.predict_marginals(NEW)),
+            [chance for _, chance in ranked],
+            tagger.log_probability(X, Y),
+            [explanation.margin],
+        ]
+
+    found = answers(model)
+    weights = np.array(list(model.weights_.values()), float)
+    prior = model.l2_ * weights @ weights / 2 + model.l1 * np.abs(weights).sum()
+    densely()
+    for ours, expected in zip(found, answers(load(tmp_path / "many.model")), strict=True):
+        assert_allclose(ours, expected, 1e-7, 1e-9)
+    assert model.result_.objective == pytest.approx(prior - found[3].sum(), 1e-5)
+
+
+def test_the_bound_holds_for_the_optimum_of_the_dense_chain(densely):
+    ours = CRF([Word()]).fit(X, Y).result_
+    densely()
+    best = CRF([Word()], transitions="seen", tol=1e-7).fit(X, Y).result_.objective
+    assert ours.objective * (1 - ours.gap) <= best <= ours.objective * (1 + 1e-6)
+
+
+def test_limits_partial_labels_and_a_search_for_the_prior_work_on_links(densely):
+    y = [[None, *tags[1:]] if n > 70 else tags for n, tags in enumerate(Y)]
+    allowed = [[{tag, "B-0", "I-3", "B-9"} for tag in tags] for tags in Y]
+    ours = CRF([Word()], l2="auto").fit(X, y, allowed=allowed)
+    densely()
+    expected = CRF([Word()], transitions="seen", l2=ours.l2_).fit(X, y, allowed=allowed)
+    assert ours.result_.objective == pytest.approx(expected.result_.objective, 1e-3)
+
+
+def test_the_general_estimator_decodes_on_links():
+    options = {"features": [Word()], "transitions": "seen", "pairs": "seen"}
+    general = LogLinear(structure=Chain(), **options).fit(X, Y)
+    assert general.predict(NEW) == CRF(constraints=None, **options).fit(X, Y).predict(NEW)
+
+
+def test_conditioned_transitions_take_no_memory_for_pairs_that_were_never_seen():
+    X, y = corpus(500)
+    model = CRF(CONDITIONED).fit(X, y)
+    assert model.result_.converged
+    tracemalloc.start()
+    model.fit(X, y).predict([X[0] * 50])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 500**2 * len(X[0] * 50) / 4
+
+
+def test_a_saved_model_of_many_labels_keeps_its_answers():
+    model = load(SAVED / "many_labels.model")
+    recorded = json.loads((SAVED / "many_labels.json").read_text())
+    assert model.predict(recorded["X"]) == recorded["y"]
+    assert_allclose(model.log_probability(recorded["X"], recorded["y"]), recorded["log p"])
