@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, Self
 
-from loglinear.contract.types import Examples, SampleWeight, Targets, Validation
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion, portions
@@ -66,7 +66,7 @@ class CRF(PathModel):
         X: Examples,
         y: Targets | None = None,
         weights: SampleWeight = None,
-        allowed: Targets | None = None,
+        allowed: Targets | Candidates = None,
     ) -> Iterator[Portion]:
         return self._sequences(portions(X, y, weights, allowed=allowed))
 

@@ -93,7 +93,7 @@ def test_held_out_data_and_the_search_for_a_prior_keep_within_the_limits():
     steps = []
     model = tagger(callback=steps.append).fit(X, Y, allowed=ALLOWED, validation=(X, Y, ALLOWED))
     loss = -model.log_probability(X, Y, allowed=ALLOWED).mean()
-    assert min(step.validation for step in steps) == pytest.approx(loss)
+    assert min(step.validation_loss for step in steps) == pytest.approx(loss)
     assert max(tagger(l2="auto").fit(X, Y, allowed=Y).search_.losses) == pytest.approx(0)
 
 
