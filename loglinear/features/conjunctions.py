@@ -117,7 +117,8 @@ class Conjunctions:
     def locate(self, sites: Sites, atoms: _Atoms, span: tuple[int, int]) -> Located:
         """The slots that some sites read."""
         tables, choices = self.tables, self._choices(sites)
-        bounds = getattr(sites.items, "windows", sites.bounds)  # running text has sentences
+        # Running text has sentences. A lattice's items are made on demand, and must not be here.
+        bounds = getattr(vars(sites).get("items"), "windows", sites.bounds)
         bounds = bounds if sites.candidates is None else np.arange(len(sites) + 1)
         distinct, rows = sites.distinct[1] if self.pooled else _NONE, (span[1] - span[0]) * choices
         read = np.empty((len(tables.factors), rows), np.int64)
