@@ -36,6 +36,7 @@ class Facts(NamedTuple):
     dense: bool
     weights: int
     attributes: int
+    tall: bool  # more examples than attributes, in rows longer than unit length: a table
     labels: int  # scores at a site
     l1: bool
     strongly_convex: bool  # every weight but the bias has a Gaussian prior
@@ -80,7 +81,11 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     """A solver that usually beats the `sure` one here, but that hard problems slow more."""
     if facts.polish:
         return None if facts.flat or sure == "lbfgs" else Stage("lbfgs")
-    if "dual" in facts.able and not facts.dense and facts.attributes > _FEW_ATTRIBUTES:
+    if (
+        "dual" in facts.able
+        and not (facts.dense or facts.tall)
+        and facts.attributes > _FEW_ATTRIBUTES
+    ):
         return Stage("dual", patience=_PATIENCE)
     if sure == "lbfgs":
         return None

@@ -139,6 +139,12 @@ def test_a_slice_holds_only_its_own_values_and_text_matches_in_any_case():
     assert (model.predict_proba(X.rename(columns=str.upper)) == model.predict_proba(X)).all()
 
 
+def test_a_table_of_many_categories_is_not_left_to_dual_ascent():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.integers(200, size=(4000, 4))).astype("category")
+    assert "dual" not in MaxEnt().fit(X, random.integers(2, size=4000)).result_.solver
+
+
 def test_a_type_of_categories_is_respected():
     X = pd.DataFrame({"deck": pd.Categorical(["1", "2", "3"]), "size": [1e200, 0, -1e200]})
     for form in (X, arrow(X)):
