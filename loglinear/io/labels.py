@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from loglinear.escaping import quoted
-from loglinear.features.unicode import normalised
 from loglinear.io.batch import Batch
 from loglinear.io.source import Source
 from loglinear.tagging import is_tag
@@ -22,6 +21,8 @@ def visible(label: str) -> str:
     """A label as it looks, so that two which look the same are equal."""
     if label.isascii() and label.isprintable():
         return label.strip()
+    from loglinear.features.unicode import normalised  # `features` loads numba
+
     shown = (c for c in label if c in _JOINERS or unicodedata.category(c) not in ("Cf", "Cc"))
     return normalised(["".join(shown)], "NFC")[0].strip().strip(_JOINERS).strip()
 

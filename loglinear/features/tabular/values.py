@@ -7,7 +7,6 @@ import datetime as dt
 import functools
 import math
 import re
-import unicodedata
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -111,7 +110,7 @@ def number(value: object, decimal: str) -> float:
 def _written_number(text: str, decimal: str) -> float:
     if decimal == "." and _PLAIN.fullmatch(text):
         return float(text)
-    if found := _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_SIGNS)):
+    if found := _DRESSED.fullmatch(normalised([text])[0].translate(_SIGNS)):
         before, sign, digits, unit, after = found.groups()
         if _DIGITS[decimal].fullmatch(digits) and (before == "(") == (after == ")"):
             with suppress(ValueError):
