@@ -1,5 +1,6 @@
 """Keep users' text from acting on the terminal that shows it."""
 
+import json
 import re
 from collections.abc import Hashable, Iterable
 
@@ -11,6 +12,12 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 def printable(text: str) -> str:
     """The text on one line, with each control character written as its Python escape."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def json_line(value: object) -> str:
+    """JSON on one line, in the text's own script, with those same characters escaped."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text) + "\n"
 
 
 def listed(names: Iterable[Hashable]) -> str:

@@ -23,10 +23,12 @@ class Batch(NamedTuple):
     """Examples in file order. An item of `y` is None where the file has no gold.
 
     `x` is a list, except `Rows` for a schema of fields and a CSR matrix for one of a matrix.
-    `originals` and `weights` have an item for each example of a sequence format.
+    `originals` and `weights` have an item for each example of a sequence format, and `ids` for
+    each text that spans are to be found in.
     """
 
     x: Any
     y: list[Any]
     originals: Sequence[Original] = ()
     weights: Sequence[float] = ()
+    ids: Sequence[object] = ()

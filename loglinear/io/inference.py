@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from loglinear.io.annotated import holds_spans
 from loglinear.io.conll import conll_schema
 from loglinear.io.conllu import conllu_schema
+from loglinear.io.exports import Keys
 from loglinear.io.reading import batches
 from loglinear.io.schema import Schema
 from loglinear.io.source import TABLES, Source
@@ -30,6 +32,9 @@ def surveyed(
 ) -> tuple[Schema, "Survey | None"]:
     """The schema, and the survey of a table's columns if it took one."""
     source = sources[0]
+    if holds_spans(source, Keys(next(iter(options.text), None), options.label)):
+        _refuse_options(source, options, "spans", ("label", "text"))
+        return Schema("spans", options.label, tuple(options.text), format="spans"), None
     if source.format not in TABLES:
         return _of_other_format(source.preview(), options, labelled), None
     if options.candidate and not options.group:
@@ -39,11 +44,16 @@ def surveyed(
     return survey_table(sources, options, labelled)
 
 
-def _of_other_format(source: Source, options: Options, labelled: bool) -> Schema:
+def _refuse_options(source: Source, options: Options, format: str, taken: Sequence[str]) -> None:
     for name, given in asdict(options).items():
-        if given and not (name == "label" and source.format in ("conll", "conllu")):
+        if given and name not in taken:
             flag = name.replace("_", "-")
-            raise source.error(None, f"--{flag} does not apply to the {source.format} format")
+            raise source.error(None, f"--{flag} does not apply to the {format} format")
+
+
+def _of_other_format(source: Source, options: Options, labelled: bool) -> Schema:
+    taken = ["label"] * (source.format in ("conll", "conllu"))
+    _refuse_options(source, options, source.format, taken)
     if source.format == "conll":
         return conll_schema(source, options.label)
     if source.format == "conllu":

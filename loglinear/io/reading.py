@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from loglinear.io.annotated import read_spans
 from loglinear.io.batch import Batch
 from loglinear.io.conll import read_conll
 from loglinear.io.conllu import read_conllu
@@ -28,6 +29,8 @@ def batches(
             f"the model cannot take the {source.format} format; "
             f"it reads {', '.join(READABLE[schema.kind])} (see --format)",
         )
+    if schema.kind == "spans":
+        return read_spans(source, schema, labelled)
     match source.format:
         case "svmlight":
             return read_svmlight(source, schema, labelled, labels)

@@ -15,6 +15,7 @@ READABLE = {
     "tokens": ("conll", "conllu"),
     "columns": ("conll", "conllu"),
     "features": ("crfsuite",),
+    "spans": ("spans", "jsonl", "lines", "document", "folder"),
 }
 _NAME_LISTS = ("text", "numbers", "dates", "categories", "ignored")
 
@@ -31,6 +32,7 @@ class Schema:
     tokens      a list of words
     columns     a list of lists of strings                width
     features    a list of lists of (name, value)
+    spans       a string; y is a list of spans
 
     With `sparse`, a JSON object may leave out fields, and svmlight indices past `width` are
     dropped as unseen features; without it both are errors. `format` is the training file's.
@@ -110,6 +112,7 @@ class Schema:
         elif not self.features:
             shapes = {
                 "text": "one text for each example",
+                "spans": "texts with spans",
                 "matrix": "numbered features",
                 "tokens": "sequences of words",
                 "columns": f"sequences of tokens with {self.width} column(s) besides the label",

@@ -25,7 +25,7 @@ TABLES = ("csv", "tsv", "jsonl", "parquet", "excel")
 FORMATS = (
     *(*TABLES, "svmlight"),
     *("conll", "conllu", "crfsuite"),
-    *("fasttext", "lines", "folder"),
+    *("spans", "fasttext", "lines", "document", "folder"),
 )
 MAX_LINE = 64 * 2**20  # characters in a line, or in a row that spans lines
 BLOCK = 2**18  # bytes read at a time
@@ -52,7 +52,7 @@ class Source:
     The format is `format` if given, else the extension's, else `fallback` (such as the format
     that a model was trained on), and then it is `assumed`. The path "-" is standard input, which
     can be read only once. A table's `decimal` mark, "." or ",", and a workbook's `sheet` are found
-    unless they are given.
+    unless they are given. So is what the `offsets` of spans count: "code-points" or "utf-16".
     """
 
     def __init__(
@@ -64,10 +64,13 @@ class Source:
         *,
         decimal: str | None = None,
         sheet: str | None = None,
+        offsets: str | None = None,
     ) -> None:
         if decimal not in (None, ".", ","):
             raise ValueError(f'decimal must be "." or ",", not {decimal!r:.60}')
-        self.decimal, self.sheet = decimal, sheet
+        if offsets not in (None, "code-points", "utf-16"):
+            raise ValueError(f'offsets must be "code-points" or "utf-16", not {offsets!r:.60}')
+        self.decimal, self.sheet, self.offsets = decimal, sheet, offsets
         self.path, self.encoding = os.fspath(path), encoding
         self.name = "standard input" if self.path == "-" else self.path
         extension = Path(self.path.lower().removesuffix(".gz")).suffix
