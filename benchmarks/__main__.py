@@ -11,6 +11,7 @@ import warnings
 from importlib.metadata import version
 
 from benchmarks import classifiers, label_templates, lattices, sequences, sweep, tables, toolbox
+from benchmarks import entities
 from benchmarks.harness import show
 
 TABLES = {
@@ -21,6 +22,7 @@ TABLES = {
         *(classifiers.lasso, sequences.crf_lasso),
         label_templates.label_templates,
         lattices.lattices,
+        entities.entities,
         *(tables.accuracy, tables.frames, tables.files),
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
         *(sweep.untuned, sweep.untuned_lasso, sweep.solvers, sweep.calls, sweep.others),

@@ -77,15 +77,19 @@ def _cutting(X, y):
         yield f"cut and tag ud-japanese-gsd test, {name}; word F1", ours, peer
 
 
-def _tagging():
-    (X, y), (test, _) = (data.sequences("conll2002-es", part) for part in ("train", "test"))
+def made_up_lexicon(X):
     draw, words, phrases = random.Random(0), [word for x in X for word in x], {}
     while len(phrases) < 300_000:  # a few are stretches of the corpus, so that many tokens match
         at, size = draw.randrange(len(words)), draw.randint(1, 3)
         phrase = words[at : at + size] if draw.random() < 0.1 else draw.choices(words, k=size + 1)
         phrases[" ".join(phrase)] = draw.choice(["person", "place", "firm"])
+    return Lexicon(phrases)
+
+
+def _tagging():
+    (X, y), (test, _) = (data.sequences("conll2002-es", part) for part in ("train", "test"))
     runs = []
-    for more in ([Lexicon(phrases)], []):
+    for more in ([made_up_lexicon(X)], []):
         model = CRF([*token_templates(), *more], tol=0.01).fit(X, y)
         runs.append(Run(timed(lambda model=model: model.predict(test), 30)[0]))
     runs[1].setting = "our `CRF()` without it"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import loglinear
 from loglinear import metrics
-from loglinear.cli import console, feed, figures, paths, schemas, scoring
+from loglinear.cli import console, feed, figures, paths, schemas, scoring, spans
 from loglinear.cli.arguments import configure
 
 
@@ -18,6 +18,9 @@ def run(args: Namespace) -> None:
     sources, schema = schemas.data_for(model, args)
     figures.check(args.plot, paths.inputs(args, sources))
     data: Iterable[feed.Piece] = feed.some_pieces(sources, schema, model.classes_.tolist())
+    if schema.kind == "spans":
+        spans.evaluate(model, data, args)
+        return
     if args.summary or args.counts:
         data = list(data)
     found = scoring.compare(model, data, schema)

@@ -20,7 +20,7 @@ def sources(patterns: Iterable[str], args: Namespace, fallback: str | None = Non
         matches = [] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
         found += [
             Source(
-                path, args.format, args.encoding, fallback, decimal=args.decimal, sheet=args.sheet
+                path, args.format, args.encoding, fallback, decimal=args.decimal, sheet=args.sheet, offsets=args.offsets
             )
             for path in matches or [pattern]
         ]
@@ -30,6 +30,7 @@ def sources(patterns: Iterable[str], args: Namespace, fallback: str | None = Non
 def inputs(args: Namespace, data: Iterable[Source] = ()) -> list[str]:
     """Every file and folder that a command reads."""
     named = [getattr(args, name, None) for name in ("model", "warm_start", "template")]
+    named += getattr(args, "lexicon", ())
     functions = [value for value in vars(args).values() if isinstance(value, plugins.Function)]
     modules = map(plugins.load_module, [*args.imports, *(value.module for value in functions)])
     code = [getattr(module, "__file__", None) for module in modules]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import loglinear
 from loglinear import CRF, MaxEnt
-from loglinear.cli import console, feed, schemas
+from loglinear.cli import console, feed, schemas, spans
 from loglinear.cli.arguments import configure
 from loglinear.escaping import printable
 from loglinear.io import Original, Schema, conllu
@@ -30,6 +30,9 @@ def run(args: Namespace) -> None:
     """Write one answer for each example, a piece of the input at a time."""
     configure(model := loglinear.load(args.model, accept_edits=args.accept_edits), args)
     sources, schema = schemas.data_for(model, args, labelled=False)
+    if schema.kind == "spans":
+        spans.predict(model, sources, schema, args)
+        return
     labels = model.classes_.tolist()
     # Escaped even in a pipe, so that no label can break its line or column.
     shown = {label: printable(str(label)) for label in labels}

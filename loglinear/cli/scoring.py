@@ -128,7 +128,8 @@ def headline(figures: dict[str, Any]) -> str:
         if value is not None
     ]
     if figures["unseen_labels"]:
-        lines[-1] += " (counted as errors; log_loss leaves their examples out)"
+        of_loss = "; log_loss leaves their examples out" * ("log_loss" in figures)
+        lines[-1] += f" (counted as errors{of_loss})"
     else:
         del lines[-1]
     return "\n".join(lines) + "\n"

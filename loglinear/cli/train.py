@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import loglinear
-from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, templates
+from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, spans, templates
 from loglinear.cli.arguments import configure
 from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
@@ -36,10 +36,12 @@ def run(args: Namespace) -> None:
 
     schema = _fit(model, sources, validation, schema, survey, args)
     _save(model, args.output, schema)
-    _warn_of_twins(model.classes_.tolist())
+    _warn_of_twins(model.labels_ if schema.kind == "spans" else model.classes_.tolist())
     if args.verbose:
         _report(model, args.output, time.perf_counter() - start)
-    if test:
+    if test and schema.kind == "spans":
+        console.write(scoring.headline(spans.compare(model, feed.pieces(test, schema))[0]))
+    elif test:
         found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
         console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
     figures.draw(args.plot, "convergence", model)
@@ -65,6 +67,7 @@ def _open(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
         schema, survey = schemas.inferred(sources, args)
         schema = schema if templates.read_a_table(args) else schemas.plain(schema)
         model = loglinear.CRF() if schema.is_sequence else loglinear.MaxEnt()
+        model = loglinear.SpanTagger() if schema.kind == "spans" else model
         configure(model, args)
     return model.set_params(verbose=args.verbose), sources, schema, survey
 
