@@ -10,8 +10,16 @@ import platform
 import warnings
 from importlib.metadata import version
 
-from benchmarks import classifiers, label_templates, lattices, sequences, sweep, tables, toolbox
-from benchmarks import entities
+from benchmarks import (
+    classifiers,
+    entities,
+    label_templates,
+    lattices,
+    sequences,
+    sweep,
+    tables,
+    toolbox,
+)
 from benchmarks.harness import show
 
 TABLES = {

@@ -27,7 +27,9 @@ def rejoined(X, y):
         pieces = [" " * (a not in OPENING and b not in CLOSING) + b for a, b in pairs]
         stops = list(accumulate(map(len, pieces)))
         texts.append("".join(pieces))
-        spans.append([(stops[a] - len(words[a]), stops[b - 1], k) for a, b, k in tagging.to_spans(tags)])
+        spans.append(
+            [(stops[a] - len(words[a]), stops[b - 1], k) for a, b, k in tagging.to_spans(tags)]
+        )
     return texts, spans
 
 
@@ -58,7 +60,11 @@ def _japanese():
         for X, y in (train, test)
     ]
     lower, shape = Lower(), Shape()
-    by_hand = [lower.at(-2, -1, 0, 1, 2), (lower * lower.at(1)).at(-2, -1, 0, 1), shape.at(-1, 0, 1)]
+    by_hand = [
+        lower.at(-2, -1, 0, 1, 2),
+        (lower * lower.at(1)).at(-2, -1, 0, 1),
+        shape.at(-1, 0, 1),
+    ]
     peer = fitted(CRF(by_hand), *tags[0], chunk_f1(*tags[1]))
     peer.setting = "our `CRF` on characters, their pairs and their scripts"
     ours = fitted(SpanTagger(), *train, lambda model: model.score(*test))
@@ -105,7 +111,11 @@ def entities():
     train, (texts, gold) = rejoined(*tokens), rejoined(*held)
     peer, model = fitted(CRF(), *tokens, chunk_f1(*held)), SpanTagger()
     peer.setting = "our `CRF()` on the corpus's own tokens"
-    yield "fit conll2002-es as running text; F1", fitted(model, *train, lambda m: m.score(texts, gold)), peer
+    yield (
+        "fit conll2002-es as running text; F1",
+        fitted(model, *train, lambda m: m.score(texts, gold)),
+        peer,
+    )
 
     peer = _crfsuite(*tokens, texts, gold)
     plain = Run(timed(lambda: model.predict(texts), 30)[0], accuracy=model.score(texts, gold))
@@ -114,7 +124,11 @@ def entities():
     yield "the same, a sentence at a time", Run(seconds, accuracy=plain.accuracy), peer
     documents, spans = as_documents(texts, gold)
     seconds = timed(lambda: model.predict(documents), 30)[0]
-    yield "the same, 20 sentences to a text", Run(seconds, accuracy=model.score(documents, spans)), peer
+    yield (
+        "the same, 20 sentences to a text",
+        Run(seconds, accuracy=model.score(documents, spans)),
+        peer,
+    )
 
     lexicon = made_up_lexicon(tokens[0])
     model = SpanTagger([*span_templates(texts), lexicon], tol=0.01).fit(*train)

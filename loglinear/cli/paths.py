@@ -20,7 +20,13 @@ def sources(patterns: Iterable[str], args: Namespace, fallback: str | None = Non
         matches = [] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
         found += [
             Source(
-                path, args.format, args.encoding, fallback, decimal=args.decimal, sheet=args.sheet, offsets=args.offsets
+                path,
+                args.format,
+                args.encoding,
+                fallback,
+                decimal=args.decimal,
+                sheet=args.sheet,
+                offsets=args.offsets,
             )
             for path in matches or [pattern]
         ]

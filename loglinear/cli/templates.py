@@ -12,7 +12,7 @@ from loglinear.features import FeatureTemplate
 from loglinear.features.defaults import default_templates, separator_of, table_templates
 from loglinear.features.fields import Given
 from loglinear.features.tabular.survey import Survey
-from loglinear.io import Schema
+from loglinear.io import Schema, Source
 
 _TEXT_OPTIONS = ("ngrams", "weighting", "lowercase")
 
@@ -56,7 +56,17 @@ def chosen(
             if old
             else _default(args, schema, sample, survey)
         )
-    return templates or None
+    if args.lexicon and schema.kind not in ("tokens", "columns", "spans"):
+        raise ValueError("--lexicon marks tokens; it needs --format conll, conllu or spans")
+    return [*templates, *(_lexicon(path, args.encoding) for path in args.lexicon)] or None
+
+
+def _lexicon(path: str, encoding: str) -> features.Lexicon:
+    source = Source(path, "lines", encoding)
+    lines = (line for block in source.lines() for _, line in block)
+    if not len(lexicon := features.Lexicon.from_lines(lines)):
+        raise source.error(None, "there are no phrases in it")
+    return lexicon
 
 
 def _default(
@@ -65,6 +75,8 @@ def _default(
     """What `fit` would choose, with the flags' changes."""
     if schema.kind == "candidates":
         return _of_choices(args, schema, sample.x)
+    if schema.kind == "spans":
+        return features.span_templates(sample.x)
     if schema.kind in ("tokens", "columns"):
         return features.token_templates(schema.width or 1, separator_of(sample.y))
     if schema.kind == "fields" and survey is not None:

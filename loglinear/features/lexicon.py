@@ -87,6 +87,11 @@ class Lexicon(Marker, name="Lexicon"):
             lines = Path(path).read_text(encoding).split("\n")
         except UnicodeError as error:
             raise ValueError(f"{path} is not in {encoding} ({error}): pass encoding=") from None
+        return cls.from_lines(lines, **options)
+
+    @classmethod
+    def from_lines(cls, lines: Iterable[str], **options: Any) -> Self:
+        """As `from_file`, given the lines."""
         entries: dict[str, list[str]] = {}
         for phrase, *kinds in (line.split("\t") for line in lines):
             entries.setdefault(phrase, []).extend(filter(None, map(str.strip, kinds)))

@@ -62,7 +62,10 @@ def _counted(record: Record, astral: int, carriage_return: int) -> list[Span]:
     for pair in re.finditer("\r\n", text):
         widths[pair.start()] = carriage_return
     places = {unit: place for place, unit in enumerate(accumulate(widths, initial=0))}
-    return [(places.get(s.start, -1), places.get(s.stop, s.stop + len(text)), s.label) for s in record.spans or ()]
+    return [
+        (places.get(s.start, -1), places.get(s.stop, s.stop + len(text)), s.label)
+        for s in record.spans or ()
+    ]
 
 
 def _faults(record: Record, spans: list[Span]) -> tuple[int, int, int]:

@@ -105,7 +105,9 @@ def _batch(texts: list[str], labels: list[str]) -> Batch:
     return Batch(texts, [label or None for label in all_visible(labels)])
 
 
-def files_below(source: Source, folder: str, *parents: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+def files_below(
+    source: Source, folder: str, *parents: str
+) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each file's path, and the names that lead to it from the source."""
     try:
         names = sorted(os.listdir(folder))

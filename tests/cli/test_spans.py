@@ -129,7 +129,9 @@ def test_a_doubtful_record_is_counted_as_the_others_are(tmp_path, count):
     assert read(path, records) == [doubtful, DATA[2]]
     with pytest.raises(DataError, match=r"cannot tell.*--offsets"):
         read(path, records[:1])
-    assert read(path, records[:1], offsets="utf-16" if count is wide else "code-points") == [doubtful]
+    assert read(path, records[:1], offsets="utf-16" if count is wide else "code-points") == [
+        doubtful
+    ]
 
 
 @pytest.mark.parametrize(
@@ -208,10 +210,14 @@ def test_evaluate_scores_spans(trained):
 
 
 def test_a_lexicon_is_a_file_and_a_flag(trained):
-    Path("places.txt").write_text("\ufeffOslo\tcity\r\nLima\tcity\r\n\r\nSan Juan\tcity\r\n", "utf-8")
+    Path("places.txt").write_text(
+        "\ufeffOslo\tcity\r\nLima\tcity\r\n\r\nSan Juan\tcity\r\n", "utf-8"
+    )
     patterns = "default, Matches({'name': '[A-Z][a-z]+ [A-Z][a-z]+'})"
     trained(r"train all.jsonl -o m --lexicon places.txt --tokenizer \w+|\S --features", patterns)
-    assert "would overwrite" in trained("train all.jsonl -o places.txt --lexicon places.txt", status=1)
+    assert "would overwrite" in trained(
+        "train all.jsonl -o places.txt --lexicon places.txt", status=1
+    )
     assert "marks tokens" in trained("train train.csv -o c --lexicon places.txt", status=1)
     Path("places.txt").write_text("cat\n")
     trained("train tags.conll -o c --lexicon places.txt")
