@@ -57,11 +57,9 @@ def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[S
     from loglinear import CRF, MaxEnt, SpanTagger
 
     if isinstance(model, SpanTagger):
-        schema = stored(model) or Schema("spans", format="spans")
-        schema = replace(schema, text=tuple(args.text) or schema.text)
-        return paths.sources(args.data, args, "spans"), replace(
-            schema, label=args.label or schema.label
-        )
+        known = stored(model) or Schema("spans", format="spans")
+        text, label = tuple(args.text) or known.text, args.label or known.label
+        return paths.sources(args.data, args, "spans"), replace(known, text=text, label=label)
     if not isinstance(model, CRF | MaxEnt):
         raise ValueError("no file format holds the outputs of this model's structure; use Python")
     if schema := stored(model):

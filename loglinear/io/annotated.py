@@ -15,7 +15,7 @@ from loglinear.io.errors import DataError
 from loglinear.io.exports import Keys, Record, records_of
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source
-from loglinear.io.texts import files_below
+from loglinear.io.texts import files_in
 from loglinear.spans.annotations import Annotation, checked
 
 _OFFSETS = re.compile(r'"(?:start|start_offset|ner)"\s*:|\[\s*\d+\s*,\s*\d+\s*,\s*"')
@@ -67,7 +67,7 @@ def read_spans(source: Source, schema: Schema, labelled: bool) -> Iterator[Batch
 
 def _unannotated(source: Source, keys: Keys) -> Iterator[list[Record]]:
     if source.format == "folder":
-        for path, _ in files_below(source, source.path):
+        for path, _ in files_in(source, source.path):
             yield [Record(source.document(path), id=path)]
     elif source.format == "document":
         yield [Record("".join(block for _, block in source.blocks()), id=source.path)]
@@ -96,6 +96,9 @@ def _annotated(source: Source, keys: Keys) -> list[tuple[str, list[Annotation]]]
     usual, found = _usual_units(source, [record for _, record in done], each), []
     for (place, record), readings in zip(done, each, strict=True):
         spans = readings.get(usual, next(iter(readings.values())))
+        for given, (start, stop, _) in zip(record.spans or (), spans, strict=True):
+            if min(start, stop) < 0:
+                raise place.error(f"the span {given[:3]!r:.80} does not fit the text")
         try:
             found.append((record.text, checked(record.text, spans)))
         except ValueError as error:

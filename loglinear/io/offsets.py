@@ -56,16 +56,13 @@ def _bare(text: str) -> str:
 
 
 def _counted(record: Record, astral: int, carriage_return: int) -> list[Span]:
-    """With these widths. An offset within a character, or past the text, lands outside it."""
+    """With these widths. An offset within a character, or past the text, becomes −1."""
     text = record.text
     widths = [astral if character > "\uffff" else 1 for character in text]
     for pair in re.finditer("\r\n", text):
         widths[pair.start()] = carriage_return
     places = {unit: place for place, unit in enumerate(accumulate(widths, initial=0))}
-    return [
-        (places.get(s.start, -1), places.get(s.stop, s.stop + len(text)), s.label)
-        for s in record.spans or ()
-    ]
+    return [(places.get(a, -1), places.get(b, -1), label) for a, b, label, _ in record.spans or ()]
 
 
 def _faults(record: Record, spans: list[Span]) -> tuple[int, int, int]:

@@ -77,7 +77,7 @@ def read_fasttext(source: Source, labelled: bool, known: Collection[str]) -> Ite
 def read_folder(source: Source, labelled: bool) -> Iterator[Batch]:
     """Each file below a folder, in order of name, labelled by the subfolder that it is in."""
     texts, labels, size = [], [], 0
-    for path, (label, *inside) in files_below(source, str(Path(source.path))):
+    for path, (label, *inside) in files_in(source, str(Path(source.path))):
         if labelled and not (inside and visible(label)):
             raise source.error(None, f"{quoted(label)} is in no class's folder; move it")
         texts.append(source.document(path).strip())
@@ -105,9 +105,7 @@ def _batch(texts: list[str], labels: list[str]) -> Batch:
     return Batch(texts, [label or None for label in all_visible(labels)])
 
 
-def files_below(
-    source: Source, folder: str, *parents: str
-) -> Iterator[tuple[str, tuple[str, ...]]]:
+def files_in(source: Source, folder: str, *parents: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Each file's path, and the names that lead to it from the source."""
     try:
         names = sorted(os.listdir(folder))
@@ -117,6 +115,6 @@ def files_below(
         if not name.startswith(".") and name not in _CLUTTER:
             path = os.path.join(folder, name)
             if os.path.isdir(path):
-                yield from files_below(source, path, *parents, name)
+                yield from files_in(source, path, *parents, name)
             else:
                 yield path, (*parents, name)
