@@ -24,6 +24,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
         "metavar": "RULE",
         "help": "limits on decoding: auto, none, or forbidden pairs such as 'O>I-NP,>I-NP'",
     },
+    "tokenizer": {"metavar": "REGEX", "help": "for spans: a pattern that matches each token"},
     "candidates": {
         "type": values.function,
         "metavar": "MODULE:FUNCTION",
@@ -68,7 +69,7 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action="version", version=f"loglinear {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags, purpose in (
-        ("train", _train, "fit a CRF to a sequence format, or a classifier to any other"),
+        ("train", _train, "fit a tagger to sequences or spans, or a classifier to other data"),
         ("predict", _predict, "write an answer for each example"),
         ("evaluate", _evaluate, "score a model on labelled data"),
         ("inspect", _inspect, "show what a model learned"),
@@ -126,6 +127,13 @@ def _train(command: ArgumentParser) -> None:
         default=[],
         metavar="TEMPLATE",
         help="registered templates, such as 'Suffix(3).at(-1, 0), mine'; 'default' keeps the usual",
+    )
+    add(
+        "--lexicon",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="phrases for a tagger to look for, one to a line, with any kinds after tabs",
     )
     add("--ngrams", type=values.ngrams, metavar="M-N", help="lengths of a text's n-grams")
     add("--weighting", metavar="NAME", help="tfidf, binary, count or frequency")
@@ -193,8 +201,8 @@ def _reading(command: ArgumentParser) -> Any:
     add = group.add_argument
     add(
         "--format",
-        help="csv, tsv, jsonl, parquet, excel, svmlight, conll, conllu, crfsuite, fasttext "
-        "or lines",
+        help="csv, tsv, jsonl, parquet, excel, svmlight, conll, conllu, crfsuite, spans, "
+        "fasttext, lines or document",
     )
     add("--encoding", default="utf-8", help="of the data, if it is not UTF-8")
     add("--label", metavar="COLUMN", help="the column of labels; for CoNLL-U, one or more")
@@ -211,6 +219,7 @@ def _reading(command: ArgumentParser) -> Any:
         add(flag(role), type=values.names, action="extend", default=[], metavar="A,B", help=meaning)
     add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma, as in 2,5")
     add("--date-order", choices=("dmy", "mdy"), help="of a date such as 01/02/2024")
+    add("--offsets", choices=("code-points", "utf-16"), help="what the offsets of spans count")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--group", metavar="COLUMN", help="joins the rows of one choice, a candidate to a row")
     add("--candidate", metavar="COLUMN", help="with --group, names each row's alternative")
