@@ -2,9 +2,9 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,10 @@ from loglinear.features.text import Characters, Words
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
 from loglinear.structures.arcs import Texts
 
+Part = TypeVar("Part", bound=tuple[Any, ...])
+
 _SAMPLE = 2000
+SMALL_CORPUS = 3_000_000  # characters
 _LONG_SEGMENT = 8  # longer ones are too rare to tell apart by length
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
@@ -38,6 +41,23 @@ def text_templates(texts: Sequence[str], field: Any = None) -> list[FeatureTempl
     sample = "".join(text[:200] for text in _sample(texts) if isinstance(text, str))
     unspaced = not sample.isascii() and len(re.findall(_UNSPACED, sample)) > len(sample) / 10
     return [Characters(field=field) if unspaced else Words(field=field)]
+
+
+def leading_texts(
+    first: Part, rest: Iterator[Part], times: int = 1
+) -> tuple[list[Part], list[str]]:
+    """Some parts, and texts to stand for a corpus of so many `times` all the parts.
+
+    Those are all its texts, or enough to show that it is large; none if it does not hold texts.
+    A part is a tuple that starts with its inputs.
+    """
+    parts, texts, size = [first], list[str](), 0
+    while isinstance(inputs := parts[-1][0], list) and isinstance(inputs[0], str):
+        texts += (some := [text for text in inputs if isinstance(text, str)])
+        if (size := size + sum(map(len, some))) > SMALL_CORPUS or not (part := next(rest, None)):
+            break
+        parts.append(part)
+    return parts, texts * min(times, SMALL_CORPUS // max(size, 1) + 1)
 
 
 def token_templates(columns: int = 1, parts: str | None = None) -> list[FeatureTemplate]:

@@ -52,6 +52,13 @@ def among(
     return scale.of(Scores(nodes, np.zeros((0, 0)), bounds, 1))[:, 0], bounds
 
 
+def abstains(threshold: float) -> bool:
+    """Whether a threshold can withhold any answer."""
+    if not isinstance(threshold, int | float | np.number) or not 0 <= threshold <= 1:
+        raise ValueError(f"threshold must be a probability, from 0 to 1, not {threshold!r:.60}")
+    return bool(threshold)
+
+
 def first_highest(scores: Array, bounds: Array) -> list[int]:
     """The place of the best candidate within each example."""
     highest = np.maximum.reduceat(scores, bounds[:-1])

@@ -1,16 +1,19 @@
 """The methods of an estimator that look inside its model."""
 
-from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.portions import Portion
 from loglinear.encoding.tables import labelled
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
 from loglinear.inference.predictor import Predictor
 from loglinear.inference.weights import Key, Weights, keys_at
+from loglinear.insight import verdicts
 
 if TYPE_CHECKING:
     from loglinear.insight.explanation import Explanation
@@ -29,6 +32,24 @@ class Diagnostics(Predictor):
         model, portions = self._model, self._scored(labelled(self._portions(X, y, weights, **data)))
         objective = objective_on(model.space, portions, thread_count(self.n_jobs), np.float64)
         return objective, model.tempered.astype(float)
+
+    def _examples(
+        self, X: Examples, y: Targets, weights: SampleWeight, candidates: Candidates
+    ) -> Iterator[Portion]:
+        """A hook for `validate`: portions in which no example depends on the others."""
+        return self._portions(X, y, weights, candidates)
+
+    def _settled(self, training: list[Portion]) -> tuple[Self, Callable[[Portion], Portion] | None]:
+        """A hook for `validate`: the settings for such portions, and any step before encoding."""
+        return self, None
+
+    def _verdict(self, portion: Portion, encoded: Encoded) -> verdicts.Verdict:
+        """A hook for `validate`: the task's own score on a labelled portion, and its decisions."""
+        structure = self._model.structure
+        if portion.candidates is not None:
+            return verdicts.of_choices(self, portion, encoded)
+        judge = verdicts.of_sites if structure.enumerated else verdicts.of_outputs
+        return judge(self, portion, encoded)
 
     def observed_counts(
         self, X: Examples, y: Targets, sample_weight: SampleWeight = None, **data: Candidates

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear.encoding.families import FAMILIES, INPUT
+from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.features.index import Index, Vocabulary
 from loglinear.features.names import Names
@@ -77,6 +78,22 @@ def by_template(model: Model) -> list[TemplateWeights]:
             )
             if count
         ]
+    return found
+
+
+def weights_of_templates(space: Space) -> dict[str, Array]:
+    """The places of each template's weights, leaving out the bias and the transitions."""
+    layout, found = space.problem.layout, dict[str, Array]()
+    for family, grid in enumerate(layout.grids):
+        if grid.size and FAMILIES[family].templated:
+            names, numbers = _templates(family, space.vocabularies[family])
+            owners = np.repeat(numbers, np.diff(grid.starts))
+            order = np.argsort(owners, stable=True) + layout.starts[family]
+            for name, places in zip(
+                names, np.split(order, np.bincount(owners).cumsum()), strict=False
+            ):
+                if len(places):
+                    found[name] = np.append(found.get(name, places[:0]), places)
     return found
 
 

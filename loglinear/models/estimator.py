@@ -34,12 +34,13 @@ class LogLinear(Settings, Persistent, Diagnostics):
     """p(y | x) = exp(w · φ(x, y)) / Z(x), with φ from `features` and y ranging over `structure`.
 
     features: templates, or None for ready-made features, raw text or raw tokens.
-    l2: 1/σ² of the Gaussian prior. A number; None to suit the features' scale; "auto" to choose on
-        held-out data; a mapping from template name; or a function of a feature's name and count.
+    l2: 1/σ² of the Gaussian prior. A number; None to suit the features and the data; "auto" to
+        search held-out data; a mapping from template name; or a function of a name and its count.
     l1: the weight of ‖w‖₁, which gives exact zeros.
     margin: added to the score of each wrong part, in training only (softmax-margin).
     bias: a weight for each label. None means yes, unless there are candidates.
     pairs: weights for "all" pairs of attribute and label, or only those "seen" in the data.
+        "auto" is all, unless hundreds of labels would make millions of weights.
     transitions: weights for "all" pairs of consecutive labels, those "seen", or "none".
     min_count: drop features met at fewer sites than this.
     hash_bits: hash features into 2**hash_bits buckets instead of keeping their names.

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
+from operator import getitem
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.inference import scoring
 from loglinear.inference.fitted import as_array
+from loglinear.insight.verdicts import objects
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
 from loglinear.structures import Enumeration, Structure
@@ -117,9 +119,21 @@ class MaxEnt(LogLinear):
         places = scoring.first_highest(scores, bounds)
         return [some[place] for some, place in zip(portion.candidates, places, strict=True)]
 
+    def _sure(self, portion: Portion, threshold: float) -> list[Any]:
+        p, bounds = self._scores(portion, scoring.PROBABILITIES)
+        if bounds is None:
+            best, chances = self.classes_[p.argmax(axis=1)].tolist(), p.max(axis=1)
+        else:
+            places = scoring.first_highest(p, bounds)
+            best, chances = list(map(getitem, portion.candidates, places)), p[bounds[:-1] + places]
+        return [y if sure else None for y, sure in zip(best, chances >= threshold, strict=True)]
+
     @per_partition
-    def predict(self, X: Examples, *, candidates: Candidates = None) -> Array:
-        """The most probable label, or candidate, for each example."""
+    def predict(self, X: Examples, *, candidates: Candidates = None, threshold: float = 0) -> Array:
+        """The most probable label or candidate, or None if it is less likely than `threshold`."""
+        if scoring.abstains(threshold):
+            portions = self._portions(X, candidates=candidates)
+            return objects([y for portion in portions for y in self._sure(portion, threshold)])
         classes = self.classes_
         results = [self._predict(portion) for portion in self._portions(X, candidates=candidates)]
         if results and isinstance(results[0], list):

@@ -9,9 +9,11 @@ import numpy as np
 from loglinear.contract.answers import Answers
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
 from loglinear.encoding import tags
+from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.inference.scoring import RULED_OUT
+from loglinear.insight.verdicts import Segment, Verdict, of_findings
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
 from loglinear.settings import is_amount
@@ -94,7 +96,10 @@ class MultiLabel(LogLinear):
         return map(tags.listed, portions(X, y, weights, candidates))
 
     def _log_odds(self, portion: Portion) -> Array:
-        table = self._run(self._encode(portion), lambda scores, _: scores.nodes[:, : scores.labels])
+        return self._encoded_log_odds(self._encode(portion))
+
+    def _encoded_log_odds(self, encoded: Encoded) -> Array:
+        table = self._run(encoded, lambda scores, _: scores.nodes[:, : scores.labels])
         return self._model.widened(table, RULED_OUT)
 
     def _table(self, X: Examples) -> Array:
@@ -124,6 +129,17 @@ class MultiLabel(LogLinear):
     def score(self, X: Examples, y: Targets, sample_weight: SampleWeight = None) -> float:
         """Micro F1: that of all the tags together."""
         return self._accuracy(self._portions(X, self._need(y), sample_weight), _matches)
+
+    def _verdict(self, portion: Portion, encoded: Encoded) -> Verdict:
+        p, columns = _logistic(self._encoded_log_odds(encoded)), self._model.columns
+        predicted = tags.flagged(p > self.thresholds_, self.classes_)
+
+        def chance(i: int, tag: Segment) -> float:
+            return float(p[i, columns[tag[2]]]) if tag[2] in columns else 0.0
+
+        found = ({(0, 0, y): p[i, columns[y]] for y in some} for i, some in enumerate(predicted))
+        gold = ([(0, 0, y) for y in some] for some in portion.outputs)
+        return of_findings("micro F1", portion, found, gold, chance)
 
     def explain(self, x: object, tag: Hashable = None) -> "Explanation":  # type: ignore[override]
         """Each feature's share of the score of a tag, by default the most probable one."""

@@ -22,7 +22,7 @@ from loglinear.parallel.cluster import ClusterShards, Shard, near, share_out, st
 from loglinear.partitioned.partitions import over_partitions
 from loglinear.partitioned.shipping import for_workers, send_code
 from loglinear.settings import Settings
-from loglinear.training.fitting import NO_EXAMPLES, open_encoder
+from loglinear.training.fitting import NO_EXAMPLES, foreseen, open_encoder
 
 _ARGUMENTS = ("X", "y", "sample_weight", "candidates")
 
@@ -129,7 +129,8 @@ def _submit(
     only: int | None = None,
 ) -> dict[int, tuple[Future, Future]]:
     """Start encoding every partition, or `only` one: futures of the result and of its report."""
-    job = settings, method, encoder and encoder.reopened(blank=True), labels_only
+    blank, parts = encoder and encoder.reopened(blank=True), arguments["X"].npartitions
+    job = settings, method, blank, labels_only, parts
     tasks = over_partitions(functools.partial(_encode, cloudpickle.dumps(job)), arguments)
     futures = {}
     for worker, run in share_out(client, [1] * len(tasks)):
@@ -159,11 +160,15 @@ def _choice(encoder: Encoder) -> Any:
 
 
 def _encode(job: bytes, number: int, **data: Any) -> _Partition | None:
-    settings, method, encoder, labels_only = pickle.loads(job)
+    settings, method, encoder, labels_only, parts = pickle.loads(job)
     encoded, empty = [], True
     portions = getattr(settings, method)(*map(data.get, _ARGUMENTS))
-    for portion in weighted(tables.Unlabelled().without(portions)):
-        encoder, empty = encoder or open_encoder(settings, portion, None), False
+    stream = weighted(tables.Unlabelled().without(portions))
+    if encoder is None and (first := next(stream, None)):
+        sample, stream = foreseen(settings, first, stream, parts)
+        encoder = open_encoder(settings, sample, None)
+    for portion in stream:
+        empty = False
         if labels_only:
             encoder.learn_labels(portion)
         else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from loglinear.encoding import tables
 from loglinear.encoding.builder import Builder
+from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.encoder import Encoder
 from loglinear.encoding.extractor import as_templates
 from loglinear.encoding.ingest import ingest
@@ -17,6 +18,7 @@ from loglinear.encoding.portions import Portion, weighted
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas, thread_count
+from loglinear.features.defaults import leading_texts
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result
 from loglinear.limits import free_memory, parse_size
@@ -27,6 +29,7 @@ from loglinear.structures import Chain, SecondOrderChain
 from loglinear.structures.protocols import Flat
 from loglinear.tagging import follows_scheme
 from loglinear.training import calibration, increments, plan, units
+from loglinear.training.default_prior import default_strength
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.held_out import objective_on
 from loglinear.training.monitor import Monitor, counted
@@ -35,7 +38,7 @@ from loglinear.training.offsets import around, with_margin
 from loglinear.training.search import search
 from loglinear.training.solve import Minimiser
 from loglinear.training.solvers import SOLVERS
-from loglinear.training.strengths import default_l2, free_weights, strengths
+from loglinear.training.strengths import free_weights, scaled_l2, strengths
 
 NO_EXAMPLES = "there are no examples to train on: X is empty, or every sample weight is zero"
 _VECTORS = {True: 12, False: 30}  # as long as w, that a fit may hold: for a classifier, or else
@@ -62,24 +65,56 @@ def open_encoder(settings: Settings, sample: Portion, old: Model | None) -> Enco
     return encoder
 
 
+def foreseen(
+    settings: Settings, first: Portion, rest: Iterator[Portion], times: int = 1
+) -> tuple[Portion, Iterator[Portion]]:
+    """A sample to choose default templates by, and all the portions.
+
+    For text, the choice depends on the size of the corpus, which is so many `times` this stream.
+    """
+    if settings.features is not None or settings.structure.linked or first.candidates is not None:
+        return first, itertools.chain(iter([first]), rest)
+    parts, texts = leading_texts(first, rest, times)
+    labels = [y for part in parts for y in part.outputs] if texts else first.outputs
+    sample = first._replace(inputs=texts or first.inputs, outputs=labels)
+    return sample, itertools.chain(iter(parts), rest)
+
+
+def _budget(settings: Settings) -> int:
+    """Encoded portions, the batches made of them, and a solver's copy can be alive at once."""
+    return (free_memory() // 2 if settings.memory is None else parse_size(settings.memory)) // 3
+
+
+def sharded(settings: Settings, data: Iterable[Encoded]) -> Shards:
+    """Encoded portions, on disk if need be."""
+    return SpillingShards(data, thread_count(settings.n_jobs), _budget(settings))
+
+
 def read(
     settings: Settings, portions: Iterable[Portion], old: Model | None
 ) -> tuple[Encoder, Shards]:
     """Encode the training data on this machine."""
+    encoder, stream = opened(settings, portions, old)
+    return encoder, sharded(settings, ingest(encoder, stream, thread_count(settings.n_jobs)))
+
+
+def opened(
+    settings: Settings, portions: Iterable[Portion], old: Model | None
+) -> tuple[Encoder, Iterator[Portion]]:
+    """An encoder that is ready for the training data, and the portions for it to encode."""
     stream: Iterator[Portion] = weighted(tables.labelled(counted(portions, settings.verbose)))
     if (first := next(stream, None)) is None:
         raise ValueError(NO_EXAMPLES)
-    budget = free_memory() // 2 if settings.memory is None else parse_size(settings.memory)
     known = None if old is None else old.space.encoder.templates
-    settings, stream = tables.surveyed(settings, known, first, stream, budget // 3)
-    encoder, threads = open_encoder(settings, first, old), thread_count(settings.n_jobs)
+    settings, stream = tables.surveyed(settings, known, first, stream, _budget(settings))
+    first, stream = foreseen(settings, next(stream), stream)
+    encoder = open_encoder(settings, first, old)
     del first
     if encoder.needs_labels_first:
         stream, ahead = itertools.tee(stream)
         for portion in ahead:
             encoder.learn_labels(portion)
-    # Encoded portions, the batches made of them, and a solver's copy of those can be alive at once.
-    return encoder, SpillingShards(ingest(encoder, stream, threads), threads, budget // 3)
+    return encoder, stream
 
 
 def fit(
@@ -96,16 +131,17 @@ def fit(
         names = ", ".join(map(repr, ("auto", *SOLVERS)))
         raise ValueError(f"solver must be one of {names}, not {settings.solver!r:.60}")
     with serial_blas:
-        model, solver, start = _prepare(
-            settings, Builder(settings, *source(), None if old is None else old.space), old
-        )
+        builder = Builder(settings, *source(), None if old is None else old.space)
+        model, solver, start = prepared(settings, builder, old)
         if (kept := select(solver.objective)) is not None:
             model.space, solver.objective = (
                 model.space.keeping(kept),
                 solver.objective.keeping(kept),
             )
             start = None if start is None else start[kept]
-        prior, model.l2 = _prior(settings, model.space, solver.objective)
+        prior, model.l2 = prior_of(_l2(settings, old), builder, model.space, solver.objective)
+        settings = builder.settings  # in which `pairs` is decided
+        del builder  # and with it the encoded data
         centre = None
         if old is not None and settings._incremental:
             centre, start = start, None
@@ -137,7 +173,7 @@ def fit(
             raise FitInterrupted(monitor.so_far()) from interrupt
 
 
-def _prepare(
+def prepared(
     settings: Settings, builder: Builder, old: Model | None
 ) -> tuple[Model, Minimiser, Array | None]:
     """A model that lacks only its weights, the solver for them, and where it starts."""
@@ -178,12 +214,21 @@ def _prepare(
     return model, solver, start
 
 
-def _prior(settings: Settings, space: Space, objective: Objective) -> tuple[ElasticNet, Any]:
-    """The prior, and what the model records of it."""
-    l2: Any = settings.l2
+def _l2(settings: Settings, old: Model | None) -> Any:
+    """A little more data keeps the default prior that the bulk of it chose."""
+    keeps = old is not None and settings._incremental and isinstance(old.l2, float)
+    return old.l2 if old and keeps and settings.l2 is None else settings.l2
+
+
+def prior_of(
+    l2: Any, builder: Builder, space: Space, objective: Objective
+) -> tuple[ElasticNet, Any]:
+    """The prior for a value of the parameter `l2`, and what the model records of it."""
     if isinstance(l2, Mapping) or callable(l2):
         strength: Any = strengths(l2, objective, space)
         l2 = None if callable(l2) else dict(l2)
+    elif l2 is None:
+        l2 = strength = default_strength(builder, objective, space)
     else:
-        l2 = strength = default_l2(objective, space) if l2 is None or l2 == "auto" else float(l2)
-    return ElasticNet(strength, float(settings.l1), free_weights(space), objective.size), l2
+        l2 = strength = scaled_l2(objective, space) if l2 == "auto" else float(l2)
+    return ElasticNet(strength, float(builder.settings.l1), free_weights(space), objective.size), l2

@@ -1,15 +1,39 @@
-"""l2="auto": the strength with the lowest log loss on held-out examples."""
+"""Paths of priors, and l2="auto": the strength with the lowest log loss on held-out examples."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from loglinear.inference.result import Search
+from loglinear.engine.arrays import Array
+from loglinear.inference.result import Result, Search
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.folds import fold
 from loglinear.training.solve import Minimiser, Watcher
 
 _FACTORS = 10 ** np.arange(2, -3.25, -0.5)  # of the default strength, strongest first
+
+
+def along(
+    solver: Minimiser,
+    priors: Iterable[ElasticNet],
+    watch: Watcher = lambda _: None,
+    start: Array | None = None,
+) -> Iterator[tuple[Array, Result]]:
+    """The fit under each prior in turn, each starting from the last."""
+    for prior in priors:
+        start, result = solver.solve(prior, start, watch)
+        yield start, result
+
+
+def until_it_rises(losses: Iterable[float], slack: float, fewest: int = 2) -> list[float]:
+    """The losses of a path, as far as the first that exceeds the one before by a share `slack`."""
+    found: list[float] = []
+    for loss in losses:
+        found.append(loss)
+        if len(found) >= fewest and loss > found[-2] * (1 + slack):
+            break
+    return found
 
 
 def search(solver: Minimiser, prior: ElasticNet, seen: bool, watch: Watcher) -> Search:
@@ -19,12 +43,8 @@ def search(solver: Minimiser, prior: ElasticNet, seen: bool, watch: Watcher) -> 
             'l2="auto" needs more examples, so that some can be held out: set l2 to a number'
         )
     training, held, prior, weight, marks = split
-    path, w = replace(solver, objective=training, polish=False), None
-    strengths, losses = [], []
-    for factor in _FACTORS:
-        strengths.append(float(f"{prior.l2 * factor:.3g}"))
-        w, _ = path.solve(replace(prior, l2=strengths[-1]), w, watch)
-        losses.append(held.loss(w) / weight)
-        if len(losses) > 1 and losses[-1] > losses[-2] * (1 + 10 * solver.tol):
-            break
-    return Search(tuple(strengths), tuple(losses), marks)
+    strengths = [float(f"{prior.l2 * factor:.3g}") for factor in _FACTORS]
+    path = replace(solver, objective=training, polish=False)
+    fits = along(path, (replace(prior, l2=l2) for l2 in strengths), watch)
+    losses = until_it_rises((held.loss(w) / weight for w, _ in fits), 10 * solver.tol)
+    return Search(tuple(strengths[: len(losses)]), tuple(losses), marks)

@@ -18,6 +18,11 @@ from loglinear.training.objective import Objective
 
 
 def default_l2(objective: Objective, space: Space) -> float:
+    """The prior that needs no held-out data."""
+    return scaled_l2(objective, space)
+
+
+def scaled_l2(objective: Objective, space: Space) -> float:
     """min(1, mean ‖φ‖² / 10): a prior in proportion to the features' scale."""
     scale, grids = objective.mean_square, objective.problem.layout.grids
     plain = space.problem.structure.enumerated and not space.encoder.candidates

@@ -1,0 +1,174 @@
+"""What cross-validation found, as numbers and as text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loglinear.engine.arrays import Array
+from loglinear.insight.display import shown
+from loglinear.insight.verdicts import Decisions
+from loglinear.metrics import table
+
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def calibration_error(
+    confidences: ArrayLike, right: ArrayLike, weights: ArrayLike | None = None, bins: int = 10
+) -> float:
+    """The mean distance between confidence and accuracy, over equal bins of confidence."""
+    p = np.asarray(confidences, float)
+    each = np.ones(len(p)) if weights is None else np.asarray(weights, float)
+    if not each.sum():
+        raise ValueError("there are no examples to score")
+    places = np.minimum((p * bins).astype(int), bins - 1)
+    return float(np.abs(np.bincount(places, each * (p - np.asarray(right)))).sum() / each.sum())
+
+
+class Trial(NamedTuple):
+    """Some parameters, and the mean and standard deviation of their scores over the folds."""
+
+    params: dict[str, Any]
+    score: float
+    spread: float
+
+
+class Gain(NamedTuple):
+    """How much the score falls without a template: the mean and deviation over the folds."""
+
+    template: str
+    gain: float
+    spread: float
+
+
+class Coverage(NamedTuple):
+    """The share of decisions whose probability reaches a threshold, and their accuracy."""
+
+    threshold: float
+    coverage: float
+    accuracy: float
+
+
+class Mistake(NamedTuple):
+    """A held-out decision that differs from the label. `example` counts from 0."""
+
+    example: int
+    gold: Any
+    chance: float
+    predicted: Any
+    confidence: float
+    context: str
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`scores` has the `measure` on each fold, and `folds` the fold of each example.
+
+    After a search, all but `trials` is about the `best` parameters. `suspects` are the mistakes
+    that the model is surest of, and `errors` those whose label it finds least probable.
+    """
+
+    measure: str
+    scores: Array
+    folds: Array
+    decisions: Decisions
+    suspects: list[Mistake]
+    errors: list[Mistake]
+    trials: list[Trial] = field(default_factory=list)
+    best: dict[str, Any] = field(default_factory=dict)
+    gains: list[Gain] = field(default_factory=list)
+
+    @property
+    def score(self) -> float:
+        """The mean over the folds."""
+        return float(self.scores.mean())
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation over the folds."""
+        return float(self.scores.std(ddof=1))
+
+    @property
+    def calibration_error(self) -> float | None:
+        """The mean distance between confidence and accuracy, over ten bins of confidence."""
+        d = self.decisions
+        return calibration_error(d.confidences, d.right, d.weights) if d.weights.any() else None
+
+    @property
+    def confidence(self) -> float | None:
+        """The mean probability of the predictions, if there were any."""
+        d = self.decisions
+        return float(np.average(d.confidences, weights=d.weights)) if d.weights.any() else None
+
+    def coverage(self, thresholds: Sequence[float] = _THRESHOLDS) -> list[Coverage]:
+        """What `predict(threshold=)` would answer, at each threshold that leaves any answer."""
+        d = self.decisions
+        kept = ((least, d.weights * (d.confidences >= least)) for least in thresholds)
+        return [
+            Coverage(least, float(w.sum() / d.weights.sum()), float(w @ d.right / w.sum()))
+            for least, w in kept
+            if w.any()
+        ]
+
+    def threshold_for(self, accuracy: float) -> float:
+        """The lowest threshold at which the held-out answers reach an accuracy."""
+        d = Decisions(*(column[self.decisions.weights > 0] for column in self.decisions))
+        negated, ranks = np.unique(-d.confidences, return_inverse=True)
+        right, answered = (np.bincount(ranks, w).cumsum() for w in (d.weights * d.right, d.weights))
+        if not (enough := right >= accuracy * answered).any():
+            raise ValueError(
+                f"no threshold gives an accuracy of {accuracy}: "
+                f"the highest is {(right / answered).max(initial=0):.4f}"
+            )
+        return float(-negated[enough][-1])
+
+    def as_dict(self) -> dict[str, Any]:
+        """The findings as plain lists and dicts."""
+        names = "measure", "score", "spread", "confidence", "calibration_error", "best"
+        found = {name: getattr(self, name) for name in names} | {"scores": self.scores.tolist()}
+        lists: dict[str, Sequence[Any]] = {"coverage": self.coverage()}
+        lists |= {name: getattr(self, name) for name in ("trials", "gains", "suspects", "errors")}
+        return found | {name: [row._asdict() for row in rows] for name, rows in lists.items()}
+
+    def __repr__(self) -> str:
+        each = " ".join(f"{score:.4f}" for score in self.scores)
+        head = (
+            f"{self.measure} {self.score:.4f} ± {self.spread:.4f} "
+            f"over {len(self.scores)} folds ({each})"
+        )
+        for everything in self.coverage([0]):
+            head += (
+                f"\ncalibration error {self.calibration_error:.4f}: mean confidence "
+                f"{self.confidence:.4f} at accuracy {everything.accuracy:.4f}"
+            )
+        trials = [(_spelt(params), *_rounded(rest)) for params, *rest in self.trials]
+        gains = [
+            (shown(name), f"{gain:+.4f}", f"{spread:.4f}") for name, gain, spread in self.gains
+        ]
+        coverage = [(f"{least:g}", *_rounded(rest)) for least, *rest in self.coverage()]
+        mistake = "example", "label", "p", "predicted", "p", "context"
+        sections = (
+            (f"Best: {_spelt(self.best)}", ("parameters", self.measure, "±"), trials, 1),
+            ("What each template adds", ("template", self.measure, "±"), gains, 1),
+            ("Abstaining below a threshold", Coverage._fields, coverage, 1),
+            ("Likeliest wrong labels", mistake, list(map(_cells, self.suspects)), 6),
+            ("Worst errors", mistake, list(map(_cells, self.errors)), 6),
+        )
+        tables = [f"{t}\n{table([h, *rows], left)}" for t, h, rows, left in sections if rows]
+        return "\n".join(map(str.rstrip, "\n\n".join([head, *tables]).split("\n")))
+
+
+def _spelt(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={shown(value)}" for name, value in params.items())
+
+
+def _rounded(values: Sequence[Any]) -> list[str]:
+    return [f"{value:.4f}" for value in values]
+
+
+def _cells(mistake: Mistake) -> tuple[object, ...]:
+    example, gold, chance, predicted, confidence, context = mistake
+    labels = shown(gold, 40), f"{chance:.2g}", shown(predicted, 40), f"{confidence:.3f}"
+    return example, *labels, context

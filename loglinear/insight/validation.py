@@ -1,0 +1,228 @@
+"""Cross-validation of any estimator, with a search for its parameters."""
+
+import copy
+import itertools
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from loglinear.contract.errors import ConvergenceWarning, with_sklearn_base
+from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
+from loglinear.encoding.encoded import Encoded
+from loglinear.encoding.labels import numbered
+from loglinear.encoding.portions import Portion, weighted
+from loglinear.encoding.tables import labelled
+from loglinear.engine.arrays import Array
+from loglinear.engine.threads import serial_blas
+from loglinear.inference.model import Model
+from loglinear.insight import inspection, mistakes
+from loglinear.insight.report import Gain, Report, Trial
+from loglinear.insight.verdicts import Decisions, Verdict
+from loglinear.structures import Enumeration
+from loglinear.training import fitting
+from loglinear.training.refits import Refits
+from loglinear.training.splits import Folds, Split, dealt
+
+Grid = str | Iterable[str] | Mapping[str, Iterable[Any]]
+Estimator = Any  # a `LogLinear`, which lies above this layer
+
+_VALUES = {
+    "l2": (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001),
+    "l1": (0, 0.03, 0.3),
+    "margin": (0, 2, 8),
+}
+
+
+def validate(
+    estimator: Estimator,
+    X: Examples,
+    y: Targets,
+    sample_weight: SampleWeight = None,
+    *,
+    candidates: Candidates = None,
+    folds: int | Iterable[Any] = 5,
+    search: Grid | None = None,
+    templates: bool = False,
+    top: int = 10,
+) -> Report:
+    """Fit on all folds but one and score that one, for each in turn. The estimator is unchanged.
+
+    folds: how many, or the name of each example's fold.
+    search: some of "l2", "l1" and "margin", or a mapping from any parameters to their values.
+    templates: also fit without each template, to see what it adds.
+    top: how many suspect labels, and how many errors, to list.
+    """
+    if not hasattr(estimator, "_verdict"):
+        raise TypeError(f"validate takes an estimator such as MaxEnt(), not {estimator!r:.60}")
+    if hasattr(X, "__dask_graph__"):
+        raise TypeError("validate holds its data in memory: pass a computed sample of it")
+    if not isinstance(top, Integral) or top < 1:
+        raise ValueError(f"top must be a whole number from 1, not {top!r:.60}")
+    grid = _grid(estimator, search)
+    for params in grid or [{}]:
+        (settings := _with(estimator, params))._check()
+        if templates and _needs_trials(settings):
+            raise ValueError("to see what each template adds, leave thresholds at 0.5")
+    given = list(estimator._examples(X, estimator._need(y), sample_weight, candidates))
+    portions = list(weighted(labelled(given)))
+    if not portions:
+        raise ValueError(fitting.NO_EXAMPLES)
+    numbers = _fold_numbers(estimator, portions, int(given[-1].numbers[-1]) + 1, folds)
+    data = Folds([_part(portions, numbers == fold) for fold in range(numbers.max() + 1)])
+    with serial_blas, warnings.catch_warnings(record=True) as warned:
+        trials = _trials(estimator, data, grid)
+        best = max(trials, key=lambda trial: trial.score).params if trials else {}
+        chosen, data = _with(estimator, best), data.under(best)
+        splits = (_split(chosen, data, fold) for fold in range(len(data.parts)))
+        verdicts = [_Judge(split)(_fitted(split)) for split in splits]
+        scores = np.array(list(map(_score, verdicts)))
+        gains = _gains(chosen, data, scores) if templates else []
+    for warning in {str(one.message): one for one in warned}.values():  # once, not for each fold
+        warnings.warn(warning.message, stacklevel=2)
+    each = (verdict.decisions for some in verdicts for verdict in some)
+    d = Decisions(*map(np.concatenate, zip(*each, strict=True)))
+    order = np.argsort(d.examples, stable=True)
+    d = Decisions(*(column[order] for column in d))
+    suspects, errors = (
+        mistakes.ranked(d, gravity, top, portions) for gravity in (d.confidences, -d.chances)
+    )
+    measure = verdicts[0][0].measure
+    return Report(measure, scores, numbers, d, suspects, errors, trials, best, gains)
+
+
+def _grid(estimator: Estimator, search: Grid | None) -> list[dict[str, Any]]:
+    """Every combination of the values to try."""
+    search = [search] if isinstance(search, str) else search or {}
+    asked = search if isinstance(search, Mapping) else dict.fromkeys(search)
+    values = {}
+    for name, given in asked.items():
+        if name not in estimator.get_params():
+            raise ValueError(f"search: a {type(estimator).__name__} has no parameter {name!r:.60}")
+        given = _VALUES.get(name) if given is None else given
+        if isinstance(given, str) or not isinstance(given, Iterable) or not (given := list(given)):
+            raise ValueError(f"search needs a list of values for {name}")
+        values[name] = [one.item() if isinstance(one, np.generic) else one for one in given]
+    combinations = itertools.product(*values.values()) if values else ()
+    return [dict(zip(values, some, strict=True)) for some in combinations]
+
+
+def _with(estimator: Estimator, params: Mapping[str, Any]) -> Estimator:
+    """The settings of one fit."""
+    settings = copy.copy(estimator)
+    vars(settings).pop("_fitted", None)
+    return settings.set_params(**params, warm_start=False, verbose=False)._snapshot()
+
+
+def _fold_numbers(
+    estimator: Estimator, portions: Sequence[Portion], examples: int, folds: int | Iterable[Any]
+) -> Array:
+    """The fold of each example, or −1 for one that is left out."""
+    used, numbers = np.concatenate([p.numbers for p in portions]), np.full(examples, -1)
+    if isinstance(folds, Iterable) and not isinstance(folds, str):
+        if len(names := list(folds)) != examples:
+            raise ValueError(f"X has {examples} examples, but folds has {len(names)} entries")
+        known: dict[Any, int] = {}
+        numbers[used] = [known.setdefault(names[n], len(known)) for n in used.tolist()]
+        if len(known) < 2:
+            raise ValueError("folds must name at least two different folds")
+        return numbers
+    if not isinstance(folds, Integral) or not 2 <= folds <= len(used):
+        raise ValueError(
+            f"folds must be a whole number from 2 to the {len(used):,} examples, "
+            f"or a fold for each example, not {folds!r:.60}"
+        )
+    strata = np.zeros(len(used), int)
+    if isinstance(estimator.structure, Enumeration) and portions[0].candidates is None:
+        classes: dict[Any, int] = {}
+        strata = np.concatenate([numbered(classes, p.outputs, learn=True) for p in portions])
+    numbers[used] = dealt(strata, int(folds), estimator._seed())
+    return numbers
+
+
+def _part(portions: Iterable[Portion], flags: Array) -> list[Portion]:
+    places = ((portion, np.flatnonzero(flags[portion.numbers])) for portion in portions)
+    return [portion.take(some) for portion, some in places if len(some)]
+
+
+def _split(settings: Estimator, data: Folds, fold: int) -> Split:
+    trainer, prepare = copy.copy(settings)._settled(data.training(fold))
+    return data.split(trainer, fold, prepare)
+
+
+class _Judge:
+    """Gives verdicts on a split's held-out examples, for models that share one feature space."""
+
+    def __init__(self, split: Split) -> None:
+        self.split, self.held = split, list[tuple[Portion, Encoded]]()
+
+    def __call__(self, model: Model) -> list[Verdict]:
+        if not model.result.converged and not model.result.by_request:
+            message = f"a fit did not converge: {model.result.stop}"
+            warnings.warn(message, with_sklearn_base(ConvergenceWarning), 2)
+        self.held = self.held or list(self.split.held_out(model.space.encoder))
+        settings: Estimator = self.split.settings
+        fitted = settings._with_model(model)
+        return [fitted._verdict(portion, encoded) for portion, encoded in self.held]
+
+
+def _score(verdicts: Sequence[Verdict]) -> float:
+    """An F1 is 1 where there was nothing to find, and nothing was found."""
+    possible = sum(verdict.possible for verdict in verdicts)
+    return sum(verdict.earned for verdict in verdicts) / possible if possible else 1.0
+
+
+def _fitted(split: Split) -> Model:
+    """An ordinary fit."""
+    settings: Estimator = split.settings
+    return fitting.fit(settings, split.source, None, None, settings._with_model, settings._select)
+
+
+def _trials(estimator: Estimator, data: Folds, grid: list[dict[str, Any]]) -> list[Trial]:
+    scores = np.empty((len(grid), len(data.parts)))
+    for path in _paths(estimator, grid):
+        settings, folds = _with(estimator, grid[path[0]]), data.under(grid[path[0]])
+        for fold in range(len(data.parts)):
+            split = _split(settings, folds, fold)
+            models = (
+                Refits(split).along([grid[n]["l2"] for n in path]) if path[1:] else [_fitted(split)]
+            )
+            scores[path, fold] = list(map(_score, map(_Judge(split), models)))
+    return [Trial(params, *_moments(row)) for params, row in zip(grid, scores, strict=True)]
+
+
+def _paths(estimator: Estimator, grid: list[dict[str, Any]]) -> Iterator[list[int]]:
+    """Runs of settings that differ only in a positive l2, strongest first."""
+    paths: dict[object, list[int]] = {}
+    for n, params in enumerate(grid):
+        others = tuple(id(value) for name, value in params.items() if name != "l2")
+        l2 = params.get("l2")
+        joins = isinstance(l2, Real) and float(l2) and not _needs_trials(_with(estimator, params))
+        paths.setdefault(others if joins else n, []).append(n)
+    for path in paths.values():
+        yield sorted(path, key=lambda n: -grid[n]["l2"]) if path[1:] else path
+
+
+def _needs_trials(settings: Estimator) -> bool:
+    """Whether predictions depend on what only an ordinary fit learns: thresholds on its tags."""
+    thresholds = getattr(settings, "thresholds", 0.5)
+    return thresholds == "auto" or bool(settings.margin and thresholds != 0.5)
+
+
+def _gains(settings: Estimator, data: Folds, scores: Array) -> list[Gain]:
+    """A template that a fold's training set lacks adds nothing there."""
+    falls: dict[str, Array] = {}
+    for fold, score in enumerate(scores):
+        split = _split(settings, data, fold)
+        refits, judge = Refits(split), _Judge(split)
+        for name, places in inspection.weights_of_templates(refits.space).items():
+            fall = score - _score(judge(refits.without(places)))
+            falls.setdefault(name, np.zeros(len(scores)))[fold] = fall
+    gains = [Gain(name, *_moments(row)) for name, row in falls.items()]
+    return sorted(gains, key=lambda gain: -gain.gain)
+
+
+def _moments(values: Array) -> tuple[float, float]:
+    return float(values.mean()), float(values.std(ddof=1))

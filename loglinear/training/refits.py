@@ -1,0 +1,56 @@
+"""Many fits to one training set, each starting from the weights of another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from loglinear.encoding.builder import Builder
+from loglinear.engine.arrays import Array
+from loglinear.inference.model import Model
+from loglinear.inference.result import Result
+from loglinear.training import fitting, units
+from loglinear.training.elastic_net import ElasticNet
+from loglinear.training.offsets import with_margin
+from loglinear.training.search import along, search
+from loglinear.training.splits import Split
+
+
+class Refits:
+    """Its models predict as a fit's would, but with a margin they are not calibrated."""
+
+    def __init__(self, split: Split) -> None:
+        settings = split.settings
+        self._builder = Builder(settings, *split.source(), None)
+        self._blank, self._solver, _ = fitting.prepared(settings, self._builder, None)
+        self.space, self._objective = self._blank.space, self._solver.objective
+        self._solver.objective = with_margin(self._objective, settings.margin)
+
+    def _prior(self, l2: object) -> ElasticNet:
+        prior = fitting.prior_of(l2, self._builder, self.space, self._objective)[0]
+        if l2 == "auto":
+            seen = self._builder.settings.pairs == "seen"
+            return replace(prior, l2=search(self._solver, prior, seen, lambda _: None).best)
+        return prior
+
+    def _model(self, weights: Array, result: Result) -> Model:
+        return units.in_own_units(replace(self._blank, weights=weights, result=result, cache={}))
+
+    def along(self, strengths: Sequence[object]) -> Iterator[Model]:
+        """A model for each value of `l2`."""
+        return (self._model(*fit) for fit in along(self._solver, map(self._prior, strengths)))
+
+    @cached_property
+    def _whole(self) -> tuple[ElasticNet, Array]:
+        prior = self._prior(self._builder.settings.l2)
+        return prior, next(along(self._solver, [prior]))[0]
+
+    def without(self, places: Array) -> Model:
+        """The model in which some weights stay 0, and the others keep their prior."""
+        (prior, w), kept = self._whole, np.ones(self._objective.size, bool)
+        kept[places] = False
+        solver = replace(self._solver, objective=self._solver.objective.keeping(kept))
+        prior, weights = prior.restricted(np.flatnonzero(kept), prior.free), np.zeros_like(w)
+        weights[kept], result = next(along(solver, [prior], start=w[kept]))
+        return self._model(weights, result)
