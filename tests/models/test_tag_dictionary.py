@@ -92,9 +92,9 @@ def test_the_other_methods_take_the_same_limits():
 def test_held_out_data_and_the_search_for_a_prior_keep_within_the_limits():
     steps = []
     model = tagger(callback=steps.append).fit(X, Y, allowed=ALLOWED, validation=(X, Y, ALLOWED))
-    loss = -model.log_probability(X, Y, allowed=ALLOWED).mean()
+    loss = -model.log_probability(X, Y, allowed=ALLOWED).sum()
     assert min(step.validation_loss for step in steps) == pytest.approx(loss)
-    assert max(tagger(l2="auto").fit(X, Y, allowed=Y).search_.losses) == pytest.approx(0)
+    assert max(tagger(l2="auto").fit(X, Y, allowed=Y).l2_search_.losses) == pytest.approx(0)
 
 
 def test_data_that_the_limits_make_separable_is_reported():
