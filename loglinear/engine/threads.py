@@ -69,6 +69,11 @@ def run_groups(function: Callable[[Iterable[T]], R], groups: Sequence[Sequence[T
         stop.set()
 
 
+def each_thread(function: Callable[[int], object], threads: int) -> None:
+    """Call `function` with each thread's number, all at once."""
+    run_groups(lambda numbers: list(map(function, numbers)), [[n] for n in range(threads)])
+
+
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], ahead: int, pool: Executor | None = None
 ) -> Iterator[R]:

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from sklearn.preprocessing import normalize
 
 from loglinear import CRF, MaxEnt
-from loglinear.features import Suffix, Word, joint_template
+from loglinear.features import Suffix, Word, joint_template, label_template
+from loglinear.training.solvers import dual_threads
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,6 +23,11 @@ PRIORS = {
 @joint_template("dual-ending")
 def ending(word, label):
     yield f"{(int(str(word)[1:]) + label) % 7}", 1 + label / 4
+
+
+@label_template("dual-parity")
+def parity(label):
+    yield f"{label % 2}", 1 + label // 3
 
 
 def check(make, *data, **more):
@@ -63,6 +69,22 @@ def test_a_choice_among_candidates(sentences, prior, bias):
     ]
     make = lambda **o: MaxEnt([Word(), ending], bias=bias, **PRIORS[prior], **o)  # noqa: E731
     check(make, words, labels, candidates=options)
+
+
+@pytest.mark.parametrize("pairs", ["all", "seen"])
+def test_weights_on_features_of_the_label(sentences, pairs):
+    templates = [Word(), Word().at(-1, 0) * parity]
+    check(lambda **o: CRF(templates, l2=0.5, pairs=pairs, **o), *sentences)
+
+
+@pytest.mark.parametrize("prior", ["ridge", "elastic net"])
+def test_two_threads_reach_the_optimum_with_the_same_bits_each_time(sentences, prior, monkeypatch):
+    monkeypatch.setattr(dual_threads, "_LEAST_WORK", (0, 0))
+    X, y = sentences[0] * 3, sentences[1] * 3
+    make = lambda **o: CRF([Word().at(-1, 0), Suffix(1)], **PRIORS[prior], **o)  # noqa: E731
+    together = check(lambda **o: make(n_jobs=2, **o), X, y)
+    assert_array_equal(together.coef_, make(n_jobs=2).fit(X, y).coef_)
+    assert (together.coef_ != make(n_jobs=1).fit(X, y).coef_).any()
 
 
 def test_a_long_document_of_repeated_words(sentences):

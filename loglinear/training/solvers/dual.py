@@ -5,15 +5,16 @@ one μ towards the model's own, and so only the weights of that example. Each ex
 duality gap says how much it needs a visit.
 """
 
+import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
 
 from loglinear.engine.arrays import Array, aligned_zeros, dot
-from loglinear.engine.blocks import CellBlock
-from loglinear.engine.threads import run_groups
+from loglinear.engine.blocks import DenseBlock, SparseBlock
+from loglinear.engine.threads import each_thread
 from loglinear.engine.vectors import LANES
 from loglinear.parallel.disk import SpillingShards
 from loglinear.structures.gold import labelled
@@ -28,20 +29,22 @@ from loglinear.training.solvers.dual_kernels import (
     ASSIGN,
     MEASURE,
     STEP,
-    Model,
-    Parts,
     Pool,
+    Rule,
     Scratch,
+    Tables,
     replace_residuals,
     visitor,
 )
+from loglinear.training.solvers.dual_placement import Placement
 from loglinear.training.solvers.dual_pools import (
     BYTES_PER_UNIT,
     Pools,
     add_exposures,
     set_curvatures,
 )
-from loglinear.training.solvers.dual_weights import DualWeights, Placement, Sums
+from loglinear.training.solvers.dual_threads import THREADS, Copies
+from loglinear.training.solvers.dual_weights import DualWeights, Sums
 
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
 _THREADED_WORK = 1 << 19  # multiplications in a pass that repay waking a thread
@@ -55,15 +58,23 @@ class DualAscent:
     """Keeps its dual variables between calls, so that a path of priors starts warm."""
 
     def __init__(self, task: Task) -> None:
-        self.objective, self.threads, totals = task.objective, task.threads, task.objective.totals
+        self.objective, totals = task.objective, task.objective.totals
         self.structure = cast(Visitable, task.objective.problem.structure)
         self.visit, self.random = visitor(self.structure.proposer), np.random.default_rng(task.seed)
         self.placement = Placement(task.objective, task.penalty.free)
         self.pools = Pools(task.objective, self.placement.skipped)
         self.work = (totals.entries + 20 * totals.sites) * self.pools.width  # about, in one pass
-        self.exact = totals.sites == len(self.pools.sizes) and CellBlock not in totals.blocks
+        self.exact = totals.sites == len(self.pools.sizes) and totals.blocks <= {
+            SparseBlock,
+            DenseBlock,
+        }
         self.easing = 1.0
-        self.scratch, self.weights = self._scratch(), self._weights(task.penalty)
+        threads = task.threads if self.work > _THREADED_WORK else 1
+        self.scratches = [self._scratch() for _ in range(threads)]
+        self.weights, self.copies = self._weights(task.penalty), None
+        # Undamped, the copies would disagree too much about the common features.
+        if threads >= THREADS and not self.exact and Copies.pay(self.work, self.weights.tables):
+            self.copies = Copies(self.weights.tables)
         if task.start is not None:
             self._resume(task.penalty, task.first_weights())
 
@@ -85,6 +96,11 @@ class DualAscent:
         exposures = np.zeros(rows, self.objective.dtype), np.zeros(singles, self.objective.dtype)
         for pool, _ in self.pools.each(self.random):
             add_exposures(pool, 1 / penalty.weakest, *exposures)
+            for term, _ in pool.design.factored or ():
+                alone = pool._replace(
+                    design=pool.design._replace(rows=term), singles=0 * pool.singles
+                )
+                add_exposures(alone, 1 / penalty.weakest, *exposures)
         return exposures
 
     def _reprice(self, penalty: Penalty) -> None:
@@ -97,37 +113,39 @@ class DualAscent:
         longest, bounds = max(1, int(pools.sizes.max())), np.zeros(pools.most + 1, np.int64)
         shape = problem.structure.blank(bounds, problem.labels, dtype, False)
         flat = aligned_zeros((3, pools.shared + longest * pools.width), dtype)
-        return Scratch(flat[0], flat[1], flat[2], self.structure.workspace(shape, longest, dtype))
+        return Scratch(
+            flat[0],
+            flat[1],
+            flat[2],
+            np.zeros(pools.width, dtype),
+            self.structure.workspace(shape, longest, dtype),
+        )
 
-    def _model(self, mode: int, given: Parts | None = None) -> Model:
+    def _rule(self, mode: int, given: Tables | None = None) -> Rule:
         weights, lanes = self.weights, (0,) * min(self.pools.width, LANES)
-        parts = given or weights.parts, weights.parts, weights.gains
+        parts = given or weights.tables, weights.tables, weights.gains
         exact = self.exact and weights.threshold is None
-        return Model(*parts, weights.threshold, self.objective.problem.labels, lanes, mode, exact)
+        return Rule(*parts, weights.threshold, self.objective.problem.labels, lanes, mode, exact)
 
-    def _run(self, pool: Pool, order: Array, model: Model) -> None:
-        """Visit some units. Only a measurement, which changes no weight, can take threads."""
-        threads = self.threads if model.mode == MEASURE and self.work > _THREADED_WORK else 1
+    def _run(self, pool: Pool, thread: int, order: Array, rule: Rule) -> None:
+        """Visit some units, in slices between which Ctrl-C can act."""
         size = max(1, _WORK_AT_ONCE * len(self.pools.sizes) // self.work)
+        for start in range(0, len(order), size):
+            self.visit(pool, order[start : start + size], rule, self.scratches[thread])
 
-        def run(slices: Iterable[Array]) -> None:
-            scratch = self.scratch if threads == 1 else self._scratch()
-            for some in slices:
-                self.visit(pool, some, model, scratch)
-
-        parts = np.array_split(order, threads) if threads > 1 else [order]
-        run_groups(run, [[part[n : n + size] for n in range(0, len(part), size)] for part in parts])
-
-    def _over_all(self, model: Model) -> None:
+    def _over_all(self, rule: Rule) -> None:
+        """Visit every unit once. A measurement changes no weight, so all threads can share it."""
+        threads = len(self.scratches) if rule.mode == MEASURE else 1
         for pool, units in self.pools.each(self.random):
-            self._run(pool, np.flatnonzero(self.pools.live[units]), model)
+            parts = np.array_split(np.flatnonzero(self.pools.live[units]), threads)
+            each_thread(lambda n: self._run(pool, n, parts[n], rule), threads)  # noqa: B023
 
     def _resume(self, penalty: Penalty, w: Array) -> None:
         """Start from μ = p(w), unless the dual objective is lower there than with no start."""
         value, gradient = penalty.apply(w, *self.objective.evaluate(w))
         steepest = penalty.steepest(w, gradient)
         if dot(steepest, steepest) / (2 * penalty.weakest) < value:
-            self._over_all(self._model(ASSIGN, self.weights.like(w)))
+            self._over_all(self._rule(ASSIGN, self.weights.like(w)))
             self.weights.settle(recentre=False)
             self.weights.start(self.weights.counts(), w)
 
@@ -162,13 +180,17 @@ class DualAscent:
 
     def _sweep(self, chances: Array) -> tuple[Sums, float]:
         """Visit each unit `chances` times, on average. Also gives residuals · offsets."""
-        done, due, fixed, model = 0, 1, 0.0, self._model(STEP)
+        done, due, fixed, rule = 0, 1, 0.0, self._rule(STEP)
+        parts = _RECENTRINGS if any(len(damped.rows) for damped in self.weights.damped) else 1
         for pool, units in self.pools.each(self.random):
             visits = (chances[units] + self.random.random(len(pool.gaps))).astype(np.int64)
             self.random.shuffle(order := np.repeat(np.arange(len(visits)), visits))
-            for part in np.array_split(order, _RECENTRINGS):
-                self._run(pool, part, model)
-                done += len(visits)  # in thirds of a unit
+            for part in np.array_split(order, parts):
+                if self.copies:
+                    self.copies.visit(part, rule, functools.partial(self._run, pool))
+                else:
+                    self._run(pool, 0, part, rule)
+                done += len(visits)
                 if done >= due * len(chances):
                     sums, due = self.weights.settle(recentre=True), due + 1
             fixed += dot(pool.residuals, pool.offsets) if len(pool.offsets) else 0.0
@@ -179,7 +201,7 @@ class DualAscent:
         weights, pools = self.weights, self.pools
         gap = self._balance(allowed) if weights.penalty.free else 0.0
         gap += max(0.0, weights.settle(recentre=False).gap)
-        self._over_all(self._model(MEASURE))
+        self._over_all(self._rule(MEASURE))
         value = float(pools.losses.sum()) + weights.penalty.value(weights.flat())
         return Iterate(weights.flat, value, min(value, gap + max(0.0, pools.gaps.sum())), True)
 
@@ -190,12 +212,12 @@ class DualAscent:
         shift, excess = balance.balanced(
             SpillingShards(each, 1, pools.shards.budget), free, allowed
         )
-        bias = (weights.parts.bias if self.placement.skipped else weights.parts.singles).flat[:free]
+        bias = weights.bias()
         for pool, _ in pools.each(self.random):
             cells = self._cells(pool)
             cells = cells._replace(p=cells.tilted(shift))
             pool.entropies[:] = pool.weights * cells.entropies()
-            replace_residuals(pool, cells.residuals(), self._model(STEP), self.scratch)
+            replace_residuals(pool, cells.residuals(), self._rule(STEP), self.scratches[0])
         weights.level(bias)
         return balance.RADIUS * float(excess.sum())
 
@@ -226,8 +248,8 @@ def _needs(objective: Objective, penalty: Penalty) -> str | None:
     structure, shards = objective.problem.structure, objective.shards
     if not isinstance(structure, Visitable) or objective.totals.partial:
         return "a classifier or a chain, with every label known"
-    if not has_design(objective):
-        return "features that are neither conditioned transitions nor features of the label"
+    if not has_design(objective, factored=True):
+        return "no conditioned transitions, and no more features of the label than there are labels"
     if not isinstance(penalty, ElasticNet) or not penalty.weakest:
         return "a positive l2"
     if not isinstance(shards, SpillingShards):

@@ -17,7 +17,7 @@ from loglinear.engine.jit import inline, kernel
 from loglinear.engine.kernels import expect_row, gain_of, is_cold, score_row, shrunk
 from loglinear.engine.vectors import item, load, prefetch, store, total, zeros1, zeros_as
 from loglinear.structures.protocols import Visit
-from loglinear.training.solvers.design import Design
+from loglinear.training.solvers.design import Design, Factored
 
 MEASURE, STEP, ASSIGN = range(3)  # only find the gaps; take the best mix; take the model's own p
 _UNDERSHOOT = 0.85  # the best mix for one unit overshoots for the next; 0.8 to 0.9 save most passes
@@ -44,7 +44,7 @@ class Pool(NamedTuple):
     losses: Array
 
 
-class Parts(NamedTuple):
+class Tables(NamedTuple):
     """The weights as rows, before the threshold; or the gain of each row. NaN marks no weight."""
 
     table: Array
@@ -53,12 +53,12 @@ class Parts(NamedTuple):
     bias: Array  # a row that every site has
 
 
-class Model(NamedTuple):
+class Rule(NamedTuple):
     """What the visits of one call share. They score by `given`, and move `moved`."""
 
-    given: Parts
-    moved: Parts
-    gains: Parts  # how far a row moves for each unit of its count
+    given: Tables
+    moved: Tables
+    gains: Tables  # how far a row moves for each unit of its count
     threshold: float | None  # None if no weight is shrunk or absent
     labels: int
     lanes: tuple[int, ...]
@@ -72,6 +72,7 @@ class Scratch(NamedTuple):
     scores: Array
     proposal: Array
     change: Array
+    features: Array  # the scores of one site's label features
     workspace: tuple[object, ...]
 
 
@@ -84,44 +85,77 @@ class _Unit(NamedTuple):
 
 
 @inline
-def _score(pool: Pool, unit: _Unit, model: Model, out: Array, cold: bool) -> None:
-    (table, edges, singles, bias), design, threshold = model.given, pool.design, model.threshold
-    zero, one, width = zeros_as(out, model.lanes), zeros1(out), table.shape[1]
+def _score_factored(
+    terms: Factored | None, site: int, rule: Rule, scratch: Scratch, out: Array
+) -> None:
+    """out += M · (the site's row against the table)."""
+    if terms is not None:
+        for rows, matrix in terms:
+            table, features = rule.given.table, scratch.features
+            features[:] = 0
+            score_row(rows, site, table, features, 0, rule.threshold, is_cold(table))
+            for label in range(rule.labels):
+                for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
+                    value = item(matrix.values, e) if len(matrix.values) else 1
+                    out[np.uintp(label)] += value * item(features, item(matrix.ids, e))
+
+
+@inline
+def _move_factored(
+    terms: Factored | None, site: int, rule: Rule, scratch: Scratch, change: Array
+) -> None:
+    if terms is not None:
+        for rows, matrix in terms:
+            features = scratch.features
+            features[:] = 0
+            for label in range(rule.labels):
+                for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
+                    value = item(matrix.values, e) if len(matrix.values) else 1
+                    features[item(matrix.ids, e)] += value * item(change, label)
+            expect_row(rows, site, rule.moved.table, features, 0, rule.gains.table, False)
+
+
+@inline
+def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, cold: bool) -> None:
+    (table, edges, singles, bias), design, threshold = rule.given, pool.design, rule.threshold
+    zero, one, width = zeros_as(out, rule.lanes), zeros1(out), table.shape[1]
     origin = edges.size - unit.first * width
-    for at in range(0, edges.size, len(model.lanes)):
+    for at in range(0, edges.size, len(rule.lanes)):
         store(out, at, shrunk(load(edges, at, zero), threshold))
     for site in range(unit.first, unit.last):
-        for k in range(0, width, len(model.lanes)):
+        for k in range(0, width, len(rule.lanes)):
             row = shrunk(load(bias, k, zero), threshold) if len(bias) else zero
             store(out, origin + site * width + k, row)
         score_row(design.rows, site, table, out, origin + site * width, threshold, cold)
+        _score_factored(design.factored, site, rule, scratch, out[origin + site * width :])
     for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
         weight = shrunk(load(singles, item(design.ids, e), one), threshold)
         at = origin + item(design.cells, e)
         amount = weight * item(design.values, e) if len(design.values) else weight
         store(out, at, load(out, at, one) + amount)
-    for at in range(0, unit.size if len(pool.offsets) else 0, len(model.lanes)):
+    for at in range(0, unit.size if len(pool.offsets) else 0, len(rule.lanes)):
         store(out, at, load(out, at, zero) + load(pool.offsets, unit.start + at, zero))
 
 
 @inline
-def _move(pool: Pool, unit: _Unit, model: Model, scratch: Scratch, share: float) -> None:
+def _move(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, share: float) -> None:
     """Add a share of the step in `proposal` to the residuals, and move the weights to match."""
-    (table, edges, singles, bias), design, gains = model.moved, pool.design, model.gains
-    change, zero, width = scratch.change, zeros_as(table, model.lanes), table.shape[1]
+    (table, edges, singles, bias), design, gains = rule.moved, pool.design, rule.gains
+    change, zero, width = scratch.change, zeros_as(table, rule.lanes), table.shape[1]
     origin = edges.size - unit.first * width
-    for at in range(0, unit.size, len(model.lanes)):
+    for at in range(0, unit.size, len(rule.lanes)):
         old = load(pool.residuals, unit.start + at, zero)
         new = old + load(scratch.proposal, at, zero) * share
         store(pool.residuals, unit.start + at, new)
         store(change, at, old - new)  # as it was rounded, or the weights would drift away
-    for at in range(0, edges.size, len(model.lanes)):
+    for at in range(0, edges.size, len(rule.lanes)):
         store(edges, at, load(edges, at, zero) + load(change, at, zero) * item(gains.edges, 0))
     for site in range(unit.first, unit.last):
         at = origin + site * width
-        for k in range(0, bias.size, len(model.lanes)):
+        for k in range(0, bias.size, len(rule.lanes)):
             store(bias, k, load(bias, k, zero) + load(change, at + k, zero) * item(gains.bias, 0))
         expect_row(design.rows, site, table, change, at, gains.table, False)
+        _move_factored(design.factored, site, rule, scratch, change[at:])
     for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
         weight = item(design.ids, e)
         amount = item(change, origin + item(design.cells, e)) * gain_of(gains.singles, weight)
@@ -129,24 +163,22 @@ def _move(pool: Pool, unit: _Unit, model: Model, scratch: Scratch, share: float)
 
 
 @inline
-def _step(
-    pool: Pool, unit: _Unit, model: Model, scratch: Scratch, gain: float, norm: float
-) -> float:
+def _step(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, gain: float, norm: float) -> float:
     """Move by the share γ that maximises γ · gain − γ² · curvature · ‖δ‖² / 2, and return it.
 
     The curvature is the one that the unit last showed. Scoring again shows the true one.
     """
-    curvature, zero = item(pool.curvatures, unit.number), zeros_as(scratch.change, model.lanes)
+    curvature, zero = item(pool.curvatures, unit.number), zeros_as(scratch.change, rule.lanes)
     bend, taken = curvature * norm, 0.0
-    share = 1.0 if model.mode == ASSIGN or gain >= _UNDERSHOOT * bend else _UNDERSHOOT * gain / bend
+    share = 1.0 if rule.mode == ASSIGN or gain >= _UNDERSHOOT * bend else _UNDERSHOOT * gain / bend
     for _ in range(_RETRIES):
-        _move(pool, unit, model, scratch, share - taken)
+        _move(pool, unit, rule, scratch, share - taken)
         taken, rounding = share, _ROUNDING * np.finfo(scratch.change.dtype).eps
-        if model.exact or model.mode == ASSIGN or curvature * bend * share**2 < rounding**2:
+        if rule.exact or rule.mode == ASSIGN or curvature * bend * share**2 < rounding**2:
             break
-        _score(pool, unit, model, scratch.change, False)
+        _score(pool, unit, rule, scratch, scratch.change, False)
         fall = zero
-        for at in range(0, unit.size, len(model.lanes)):
+        for at in range(0, unit.size, len(rule.lanes)):
             moved = load(scratch.scores, at, zero) - load(scratch.change, at, zero)
             fall += moved * load(scratch.proposal, at, zero)
         pool.curvatures[unit.number] = max(total(fall) / (share * norm), curvature / 4)
@@ -157,7 +189,7 @@ def _step(
 
 
 @inline
-def _unit(pool: Pool, number: int, weights: Parts) -> _Unit:
+def _unit(pool: Pool, number: int, weights: Tables) -> _Unit:
     first = item(pool.bounds, item(pool.firsts, number))
     last = item(pool.bounds, item(pool.firsts, number + 1))
     shared, width = weights.edges.size, weights.table.shape[1]
@@ -177,28 +209,28 @@ def _fetch(pool: Pool, unit: _Unit) -> None:
 
 
 @kernel
-def replace_residuals(pool: Pool, residuals: Array, model: Model, scratch: Scratch) -> None:
+def replace_residuals(pool: Pool, residuals: Array, rule: Rule, scratch: Scratch) -> None:
     """Give every unit other residuals, and move the weights to match."""
     for number in range(len(pool.gaps)):
-        unit = _unit(pool, number, model.moved)
+        unit = _unit(pool, number, rule.moved)
         for at in range(unit.size):
             scratch.proposal[at] = residuals[unit.start + at] - pool.residuals[unit.start + at]
-        _move(pool, unit, model, scratch, 1.0)
+        _move(pool, unit, rule, scratch, 1.0)
 
 
 @functools.cache
 def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
     """The kernel for a structure's proposer."""
 
-    def visit(pool: Pool, order: Array, model: Model, scratch: Scratch) -> None:
-        scores, proposal, given = scratch.scores, scratch.proposal, model.given
-        zero, each = zeros_as(scores, model.lanes), len(pool.gold) // max(pool.bounds[-1], 1)
+    def visit(pool: Pool, order: Array, rule: Rule, scratch: Scratch) -> None:
+        scores, proposal, given = scratch.scores, scratch.proposal, rule.given
+        zero, each = zeros_as(scores, rule.lanes), len(pool.gold) // max(pool.bounds[-1], 1)
         for n in range(len(order)):
             _fetch(pool, _unit(pool, item(order, min(n + 2, len(order) - 1)), given))
             unit = _unit(pool, item(order, n), given)
             number, residuals = unit.number, pool.residuals[unit.start :]
             lo, hi = item(pool.firsts, number), item(pool.firsts, number + 1)
-            _score(pool, unit, model, scores, is_cold(given.table))
+            _score(pool, unit, rule, scratch, scores, is_cold(given.table))
             loss, entropy = propose(
                 Visit(
                     scores,
@@ -206,17 +238,17 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
                     proposal,
                     given.edges.size,
                     given.table.shape[1],
-                    model.labels,
-                    model.lanes,
+                    rule.labels,
+                    rule.lanes,
                     pool.bounds[lo : hi + 1],
                     pool.weights[lo:hi],
                     pool.gold[unit.first * each : unit.last * each],
-                    item(pool.curvatures, number) * (model.mode == STEP),
+                    item(pool.curvatures, number) * (rule.mode == STEP),
                 ),
                 scratch.workspace,
             )
             height = slope = norm = zero
-            for at in range(0, unit.size, len(model.lanes)):
+            for at in range(0, unit.size, len(rule.lanes)):
                 old, score = load(residuals, at, zero), load(scores, at, zero)
                 step = load(proposal, at, zero) - old
                 store(proposal, at, step)
@@ -226,9 +258,7 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
             pool.needs[number] += abs(pool.gaps[number])
             pool.losses[number] = loss
             gain = rise + total(slope)  # how much higher the proposed plane is, at these scores
-            if model.mode == ASSIGN or (model.mode == STEP and gain > 0):
-                pool.entropies[number] += rise * _step(
-                    pool, unit, model, scratch, gain, total(norm)
-                )
+            if rule.mode == ASSIGN or (rule.mode == STEP and gain > 0):
+                pool.entropies[number] += rise * _step(pool, unit, rule, scratch, gain, total(norm))
 
     return kernel(visit)

@@ -14,7 +14,7 @@ from loglinear.parallel.disk import FiledVector, SpillingShards
 from loglinear.structures.gold import joined
 from loglinear.training.objective import Objective
 from loglinear.training.solvers.design import design_of
-from loglinear.training.solvers.dual_kernels import Parts, Pool
+from loglinear.training.solvers.dual_kernels import Pool, Tables
 
 BYTES_PER_UNIT = 64  # that stay in memory even when the residuals are on disk
 _POOLS_IN_BUDGET = 4  # a pool is a copy of mapped batches, and is being built as the last one ends
@@ -134,7 +134,7 @@ def add_exposures(pool: Pool, variance: float, of_rows: Array, of_singles: Array
 
 
 @kernel
-def set_curvatures(pool: Pool, gains: Parts, bias: float) -> None:
+def set_curvatures(pool: Pool, gains: Tables, bias: float) -> None:
     """The mean Σ gain · x² of each unit's sites, which is exact for one site with a row alone."""
     (indptr, ids, values), design = pool.design.rows, pool.design
     for unit in range(len(pool.firsts) - 1):

@@ -12,14 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, aligned_zeros
-from loglinear.engine.blocks import EDGES, CellBlock
+from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
-from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective
 from loglinear.training.penalty import Penalty
-from loglinear.training.solvers.design import first_rows
-from loglinear.training.solvers.dual_kernels import Parts
+from loglinear.training.solvers.dual_kernels import Tables
+from loglinear.training.solvers.dual_placement import Placement
 
 _UNDAMPED = 5.0  # the exposure up to which the data holds a weight no firmer than the prior does
 _DAMPING = 0.5  # the least η · l2, times √(‖x‖² / l2), as accelerated methods have it
@@ -35,7 +33,7 @@ class Sums(NamedTuple):
 
 
 class _Damped(NamedTuple):
-    """Some rows of one of the `Parts`."""
+    """Some rows of one of the `Tables`."""
 
     rows: Array
     gains: Array
@@ -43,62 +41,20 @@ class _Damped(NamedTuple):
     counts: Array  # u
     last: Array  # the rows when u was last brought up to date
 
-
-class Placement:
-    """Where each of the flat weights lies in the `Parts`."""
-
-    def __init__(self, objective: Objective, free: int) -> None:
-        problem, self.dtype = objective.problem, objective.dtype
-        self.layout, (self.width, edges) = problem.layout, problem.structure.widths(problem.labels)
-        # The bias is a part of its own if every site has all of it, and otherwise single weights.
-        self.skipped = int(free == problem.labels and self.layout.grids[0].shape[0] == 1)
-        self.independent = is_independent(problem.structure)
-        self.firsts = first_rows(self.layout, self.skipped)
-        self.shapes = [
-            (int(self.firsts[-1]), self.width),
-            (1, edges) if problem.structure.linked else (0, 0),
-            (self.layout.size * (CellBlock in objective.totals.blocks), 1),
-            (self.skipped, self.width),
-        ]
-        self.holes = any(grid.pairs is not None and grid.shape[0] for grid in self.layout.grids)
-
-    def _tables(self, parts: Parts) -> list[Array]:
-        """Each grid's table."""
-        tables = np.split(parts.table, self.firsts[1:-1])
-        tables[: self.skipped] = [parts.bias] * self.skipped
-        grids = zip(self.layout.grids, tables, strict=True)
-        return [parts.edges[: g.shape[0]] if g.target == EDGES else table for g, table in grids]
-
-    def spread(self, w: Array | None) -> Parts:
-        """Flat weights, or zeros, as parts."""
-        parts = Parts(*(aligned_zeros(shape, self.dtype) for shape in self.shapes))
-        if w is not None:
-            for grid, table, some in zip(
-                self.layout.grids, self._tables(parts), self.layout.split(w), strict=True
-            ):
-                if table.size:
-                    table += grid.spread(some)  # several grids may share the edges
-            if len(parts.singles):
-                parts.singles[:, 0] = w - self.collect(parts)
-        return parts
-
-    def collect(self, parts: Parts) -> Array:
-        """The inverse of `spread`."""
-        w = (
-            parts.singles[:, 0].copy()
-            if len(parts.singles)
-            else np.zeros(self.layout.size, self.dtype)
-        )
-        for grid, table, some in zip(
-            self.layout.grids, self._tables(parts), self.layout.split(w), strict=True
-        ):
-            grid.collect(table, some)
-        return w
+    @classmethod
+    def of(cls, table: Array, chosen: Array, gains: Array, l2: Array) -> "_Damped":
+        """The `chosen` rows, at zero. In each array one entry may stand for all rows."""
+        rows = np.flatnonzero(np.broadcast_to(chosen, len(table))[: len(table) * chosen.any()])
+        gains, l2 = (np.broadcast_to(each, len(table))[rows] for each in (gains, l2))
+        return cls(rows, gains, l2, *np.zeros((2, len(rows), table.shape[1]), table.dtype))
 
 
 class DualWeights:
-    """`parts` and `gains` are what the kernels read. `exposures` has Σ min(1, s · x² / l2) for each
-    row of the table and each single weight. All damping is `easing` times weaker than usual."""
+    """`tables` and `gains` are what the kernels read.
+
+    `exposures` has Σ min(1, s · x² / l2) for each row of the table and each single weight. All
+    damping is `easing` times weaker than usual.
+    """
 
     def __init__(
         self,
@@ -112,10 +68,10 @@ class DualWeights:
         weakest, totals = penalty.weakest, objective.totals
         self.shrinkage = dtype.type(penalty.l1 / weakest)
         self.threshold: Any = self.shrinkage if penalty.l1 or placement.holes else None
-        self.parts = placement.spread(None)
+        self.tables = placement.spread(None)
         if placement.holes:
             present = placement.spread(np.ones(placement.layout.size, dtype))
-            for part, some in zip(self.parts[:2], present, strict=False):
+            for part, some in zip(self.tables[:2], present, strict=False):
                 part[some == 0] = np.nan
 
         stiffness = totals.squared_norm / max(totals.decisions, 1) / weakest
@@ -123,82 +79,81 @@ class DualWeights:
         bias_gain = _BIAS_SHARE * (
             objective.mean_square / weakest + totals.examples / totals.weight
         )
-        l2s = [np.full(1, weakest, dtype)] * 3 + [np.zeros(1, dtype)]
-        if penalty.varies or (penalty.free and not placement.skipped):
-            l2s[:3] = (
-                part.max(axis=1, initial=0).clip(weakest)
-                for part in placement.spread(penalty.l2s)[:3]
-            )
-            l2s[2][: penalty.free * (not placement.skipped)] = 0
-        gains, self.damped, every = [], [], np.full(1, np.inf)
-        for part, l2, exposure in zip(
-            self.parts, l2s, (exposures[0], every, exposures[1], every), strict=True
-        ):
+        every, self.damped, gains = np.full(1, np.inf), [], []
+        exposed = exposures[0], every, exposures[1], every
+        for table, l2, exposure in zip(self.tables, self._strengths(), exposed, strict=True):
             shares = np.clip(easing * _UNDAMPED / np.maximum(exposure, _UNDAMPED), least, 1)
             gain = np.where(l2 > 0, 1 / np.maximum(l2, weakest / shares), bias_gain).astype(dtype)
-            odd = (shares < 1) | (l2 != dtype.type(weakest))
-            rows = (
-                np.flatnonzero(np.broadcast_to(odd, len(part)))
-                if odd.any()
-                else np.empty(0, np.int64)
-            )
-            each = (np.broadcast_to(values, len(part))[rows] for values in (gain, l2))
-            gains.append(gain)
             self.damped.append(
-                _Damped(rows, *each, *np.zeros((2, len(rows), part.shape[1]), dtype))
+                _Damped.of(table, (shares < 1) | (l2 != dtype.type(weakest)), gain, l2)
             )
-        self.gains = Parts(*gains)
+            gains.append(gain)
+        self.gains = Tables(*gains)
         self.settle(recentre=True)
+
+    def _strengths(self) -> list[Array]:
+        """l2 for the rows of each table, where one number may stand for all."""
+        penalty, placement = self.penalty, self.placement
+        l2s = [np.full(1, penalty.weakest, placement.dtype)] * 3
+        if (single := penalty.free * (not placement.skipped)) or penalty.varies:
+            tables = placement.spread(penalty.l2s)[:3]
+            l2s = [table.max(axis=1, initial=0).clip(penalty.weakest) for table in tables]
+            l2s[2][:single] = 0
+        return [*l2s, np.zeros(1, placement.dtype)]
 
     def settle(self, recentre: bool) -> Sums:
         """Bring u up to date and, if asked, move each centre to its weight."""
         self._flat: Array | None = None
         sums = np.zeros(3)
-        for part, damped in zip(self.parts, self.damped, strict=True):
+        for part, damped in zip(self.tables, self.damped, strict=True):
             if len(damped.rows):
                 sums += _settle(part, damped, self.penalty.weakest, self.penalty.l1, recentre)
         return Sums(*sums)
 
     def conjugate(self) -> float:
         """R*(u), were no weight damped. `Sums.conjugate` corrects that."""
-        squares = sum(_squares(part.reshape(-1), self.shrinkage) for part in self.parts)
+        squares = sum(_squares(part.reshape(-1), self.shrinkage) for part in self.tables)
         return self.penalty.weakest * squares / 2
 
     def flat(self) -> Array:
         """w."""
         if self._flat is None:
-            self._flat = w = self.placement.collect(self.parts)
+            self._flat = w = self.placement.collect(self.tables)
             if self.penalty.l1:
                 w -= w.clip(-self.shrinkage, self.shrinkage)
             if self.penalty.free > 1 and not self.placement.independent:
                 w[: self.penalty.free] -= w[: self.penalty.free].mean()
         return self._flat
 
-    def like(self, w: Array) -> Parts:
-        """Other weights as parts."""
+    def like(self, w: Array) -> Tables:
+        """Other weights as tables."""
         return self.placement.spread(w + self.shrinkage * np.sign(w))
 
-    def counts(self) -> Parts:
+    def counts(self) -> Tables:
         """u."""
-        counts = Parts(*(part * self.penalty.weakest for part in self.parts))
+        counts = Tables(*(part * self.penalty.weakest for part in self.tables))
         for part, damped in zip(counts, self.damped, strict=True):
             part[damped.rows] = damped.counts
         return counts
 
-    def start(self, counts: Parts, w: Array) -> None:
+    def start(self, counts: Tables, w: Array) -> None:
         """Take these counts, with the centres at w."""
         for part, u, centres, damped in zip(
-            self.parts, counts, self.like(w), self.damped, strict=True
+            self.tables, counts, self.like(w), self.damped, strict=True
         ):
             part[:] = u / self.penalty.weakest
             damped.counts[:] = u[damped.rows]
             part[damped.rows] = damped.last[:] = centres[damped.rows] + 0 * damped.counts
         self.settle(recentre=True)
 
+    def bias(self) -> Array:
+        """A copy of the bias, as it is kept."""
+        return self.tables[3 if self.placement.skipped else 2].flat[: self.penalty.free]
+
     def level(self, bias: Array) -> None:
         """Put the bias back, now that its counts are 0."""
         number = 3 if self.placement.skipped else 2
-        part, damped = self.parts[number], self.damped[number]
+        part, damped = self.tables[number], self.damped[number]
         part.reshape(-1)[: len(bias)] = damped.last.reshape(-1)[: len(bias)] = bias
         damped.counts.reshape(-1)[: len(bias)] = 0
 
