@@ -38,6 +38,8 @@ from loglinear.structures.paths import States
 from loglinear.structures.protocols import Visit
 from loglinear.structures.triples import UNROLLED, Side, Tiles, Triples, ending_at
 
+_ALIGNED = 1 << 13  # numbers, from which `aligned_zeros` aligns
+
 
 class Direction(NamedTuple):
     """The messages that run one way. Those that have a row for each token have one to spare."""
@@ -49,7 +51,8 @@ class Direction(NamedTuple):
     bare: Array
     whole: Array  # e · m
     out: Array  # a row for each token, or one for all
-    sent: Array  # by this token, and by the one before
+    sent: Array  # out · M, for one token
+    sums: Array  # m, for one token
     scales: Array  # by which each token divides what it receives
 
 
@@ -61,7 +64,6 @@ class Workspace(NamedTuple):
     backward: Direction
     dense: first_order.Workspace
     factors: Array  # exp(triple)
-    kept: Array  # each label's marginal at one token, over the kept pairs ahead of it
     pair_counts: Array  # for each slot ahead
     triple_counts: Array  # in the places of the forward table
     totals: Array  # of the kept pairs and then the triples, in float64
@@ -75,12 +77,14 @@ class Workspace(NamedTuple):
         dense = first_order.Workspace.of(longest, triples.labels, width, dtype)
 
         def zeros(*shape: int) -> Array:
-            return aligned_zeros(shape, dtype)
+            # A small array would not be aligned, and each vector of it would straddle two lines.
+            size = math.prod(shape)
+            return aligned_zeros((max(size, _ALIGNED),), dtype)[:size].reshape(shape)
 
         def direction(own: Side, other: Side, outs: int, *shared: Array) -> Direction:
             size, (matrix, bare, whole) = len(own.mates), shared
             table, received = zeros(len(own.sources) * LANES), zeros(rows, len(other.mates))
-            messages = received, bare, whole, zeros(outs, size), zeros(2, size)
+            messages = received, bare, whole, zeros(outs, size), zeros(size), zeros(width)
             return Direction(table, zeros(size), matrix, *messages, zeros(rows))
 
         return cls(
@@ -89,7 +93,6 @@ class Workspace(NamedTuple):
             direction(behind, ahead, 1, dense.backward, dense.future, dense.beta),
             dense,
             zeros(round_up(triples.size)),
-            zeros(width),
             zeros(len(ahead.mates)),
             zeros(len(ahead.sources) * LANES),
             np.zeros(len(tiles.first) + triples.size),
@@ -153,31 +156,40 @@ def _load_triples(edges: Array, labels: int, work: Workspace) -> None:
 
 
 @inline
+def _add_tiles(sums: Array, side: Side, slots: Array) -> None:
+    """Add the slots to the sums of their labels."""
+    for tile in range(len(side.labels)):
+        sums[item(side.labels, tile)] += total(load(slots, tile * LANES, zeros16(slots)))
+
+
+@inline
 def _step(own: Side, other: Side, way: Direction, nodes: Array, at: int, t: int) -> Any:
-    """Token t, whose e lies in the nodes from `at`, receives and sends. Returns Σ e · m."""
-    zero, scale, mass = zeros16(nodes), item(way.scales, t), nodes.dtype.type(0)
-    table, sources, received, size = way.table, own.sources, way.received[t], len(own.mates)
-    bare, whole, out = way.bare[t], way.whole[t], min(t, len(way.out) - 1) * size
-    before, after = (t & 1) * size, (~t & 1) * size
-    for label in range(np.uintp(len(own.stops))):
-        m = bare[label] = bare[label] * scale
-        for slot in range(np.uintp(other.starts[label]), np.uintp(item(other.stops, label))):
-            x = received[slot] = item(way.sent, before + other.mates[slot]) * scale
-            m += x
-        e = item(nodes, at + np.intp(label))
-        whole[label] = e * m
-        mass += e * m
-        for first in range(own.starts[label], item(own.stops, label), LANES):
-            tile, a, b, c, d = first // LANES, zero + m, zero, zero, zero
-            for r in range(item(own.firsts, tile), item(own.firsts, tile + 1), UNROLLED):
-                a += load(table, r * LANES, zero) * received[item(sources, r)]
-                b += load(table, (r + 1) * LANES, zero) * received[item(sources, r + 1)]
-                c += load(table, (r + 2) * LANES, zero) * received[item(sources, r + 2)]
-                d += load(table, (r + 3) * LANES, zero) * received[item(sources, r + 3)]
-            sums = ((a + b) + (c + d)) * e
-            store(way.out, out + first, sums)
-            store(way.sent, after + first, sums * load(way.factors, first, zero))
-    return mass
+    """Token t, whose e lies in the nodes from `at`, fills `out` and `sent`. Returns Σ e · m."""
+    zero, width, m, mass = zeros16(nodes), len(way.sums), way.sums, zeros16(nodes)
+    table, sources, received = way.table, own.sources, way.received[np.uintp(t)]
+    for k in range(0, width, LANES):
+        bare = load(way.bare, t * width + k, zero) * item(way.scales, t)
+        store(way.bare, t * width + k, bare)
+        store(m, k, bare)
+    _add_tiles(m, other, received)
+    out, r = min(t, len(way.out) - 1) * len(way.sent), 0
+    for tile in range(len(own.labels)):
+        label, stop = item(own.labels, tile), item(own.firsts, tile + 1)
+        a, b, c, d = zero + item(m, label), zero, zero, zero
+        while r != stop:
+            a += load(table, r * LANES, zero) * item(received, item(sources, r))
+            b += load(table, (r + 1) * LANES, zero) * item(received, item(sources, r + 1))
+            c += load(table, (r + 2) * LANES, zero) * item(received, item(sources, r + 2))
+            d += load(table, (r + 3) * LANES, zero) * item(received, item(sources, r + 3))
+            r += UNROLLED
+        sums = ((a + b) + (c + d)) * item(nodes, at + label)
+        store(way.out, out + tile * LANES, sums)
+        store(way.sent, tile * LANES, sums * load(way.factors, tile * LANES, zero))
+    for k in range(0, width, LANES):
+        whole = load(m, k, zero) * load(nodes, at + k, zero)
+        store(way.whole, t * width + k, whole)
+        mass += whole
+    return total(mass)
 
 
 @inline
@@ -186,20 +198,22 @@ def _sweep(scores: Scores, first: int, length: int, work: Workspace, step: int) 
     (nodes, edges, _, labels), tiles, zero = scores, work.tiles, zeros16(scores.nodes)
     own, other = (tiles.ahead, tiles.behind) if step > 0 else (tiles.behind, tiles.ahead)
     way, t = (work.forward, 0) if step > 0 else (work.backward, length - 1)
-    width, one, log_z, product = way.bare.shape[1], nodes.dtype.type(1), 0.0, 1.0
-    for at in range(0, way.sent.size, LANES):
-        store(way.sent, at, zero)
+    width, size, one = len(way.sums), len(other.mates), nodes.dtype.type(1)
+    for slot in range(0, size, LANES):
+        store(way.received, t * size + slot, zero)
     for k in range(0, width, LANES):
         store(way.bare, t * width + k, zero + 1)
-    mass = one
+    log_z, product, way.scales[t] = 0.0, 1.0, one
     for left in range(length - 1, -1, -1):
         if left and len(edges) > 1:
             _load_pairs(edges, first + max(t, t + step), labels, work)
-        way.scales[t] = one / mass
         mass = _step(own, other, way, nodes, (first + t) * width, t)
+        t, product, scale = t + step, product * mass, one / mass
         if left:
-            propagate(way.whole, t, way.matrix, labels, way.bare, t + step)
-        t, product = t + step, product * mass
+            propagate(way.whole, t - step, way.matrix, labels, way.bare, t)
+            way.scales[t], received = scale, way.received[t]
+            for p in range(len(own.slots)):
+                received[item(other.slots, p)] = item(way.sent, item(own.slots, p)) * scale
         if not 1e-20 < product < 1e20:
             log_z, product = log_z + math.log(product), 1.0
     return log_z + math.log(product)
@@ -210,31 +224,25 @@ def _meet(nodes: Array, at: int, t: int, weight: float, work: Workspace) -> None
     """Token t's e, in the nodes from `at`, ← its marginals. Count its kept pairs ahead, and weigh
     its messages so that their products are the marginals of triples and of the other pairs."""
     forward, backward, side, zero = work.forward, work.backward, work.tiles.ahead, zeros16(nodes)
-    out, future, past, bare = (
-        forward.out[t],
-        backward.received[t],
-        forward.whole[t],
-        backward.bare[t],
-    )
-    mass = zero
-    for slot in range(0, len(out), LANES):
-        mass += load(out, slot, zero) * load(future, slot, zero)
+    out, future, pairs, sums = forward.out[t], backward.received[t], forward.sent, forward.sums
+    past, bare, mass = forward.whole[t], backward.bare[t], zero
     for k in range(0, len(past), LANES):
-        mass += load(past, k, zero) * load(bare, k, zero)
+        store(sums, k, load(past, k, zero) * load(bare, k, zero))
+        mass += load(sums, k, zero)
+    for tile in range(len(side.labels)):
+        both = load(out, tile * LANES, zero) * load(future, tile * LANES, zero)
+        store(pairs, tile * LANES, both)
+        mass += both
+    _add_tiles(sums, side, pairs)
     share = nodes.dtype.type(weight) / total(mass)
-    for label in range(len(side.stops)):
-        mass, e = zero, item(nodes, at + label)
-        for slot in range(item(side.starts, label), item(side.stops, label), LANES):
-            weighed = load(future, slot, zero) * share
-            pairs = load(out, slot, zero) * weighed
-            store(work.pair_counts, slot, load(work.pair_counts, slot, zero) + pairs)
-            store(future, slot, weighed * e)
-            mass += pairs
-        work.kept[np.uintp(label)] = total(mass)
+    for tile in range(len(side.labels)):
+        slot, e = tile * LANES, item(nodes, at + item(side.labels, tile))
+        counted = load(work.pair_counts, slot, zero) + load(pairs, slot, zero) * share
+        store(work.pair_counts, slot, counted)
+        store(future, slot, load(future, slot, zero) * share * e)
     for k in range(0, len(past), LANES):
-        weighed = load(past, k, zero) * share
-        store(nodes, at + k, weighed * load(bare, k, zero) + load(work.kept, k, zero))
-        store(past, k, weighed * item(backward.scales, t))
+        store(nodes, at + k, load(sums, k, zero) * share)
+        store(past, k, load(past, k, zero) * share * item(backward.scales, t))
 
 
 @inline

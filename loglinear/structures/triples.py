@@ -29,6 +29,7 @@ class Side(NamedTuple):
     stops: Array
     slots: Array  # of each kept pair
     mates: Array  # for each slot, that of the same pair as its other token sees it
+    labels: Array  # of each tile
     firsts: Array  # of each tile's rows, which are padded to a multiple of UNROLLED
     lasts: Array  # where that padding starts
     sources: Array  # for each row, the slot of its pair on the other side
@@ -67,7 +68,7 @@ class Triples:
         k = self.labels
         pairs, which = np.unique([self.codes // k, self.codes % k**2], return_inverse=True)
         (opening, closing), (first, second) = which.reshape(2, -1), np.divmod(pairs, k)
-        ahead, behind = _grouped(first, k), _grouped(second, k)
+        ahead, behind = _grouped(first, closing, k), _grouped(second, opening, k)
         return Tiles(
             first.astype(np.uint32),
             second.astype(np.uint32),
@@ -102,10 +103,13 @@ class _Groups(NamedTuple):
     slots: Array
 
 
-def _grouped(labels: Array, k: int) -> _Groups:
+def _grouped(labels: Array, near: Array, k: int) -> _Groups:
+    """The pairs with few triples come together, so that their tiles need few rows."""
     sizes = np.bincount(labels, minlength=k)
     starts, slots = offsets(-(-sizes // LANES) * LANES), np.empty(len(labels), np.int64)
-    slots[np.argsort(labels, stable=True)] = ranges(starts[:-1], sizes)
+    slots[np.lexsort((-np.bincount(near, minlength=len(labels)), labels))] = ranges(
+        starts[:-1], sizes
+    )
     return _Groups(starts, starts[:-1] + sizes, slots)
 
 
@@ -120,7 +124,9 @@ def _side(own: _Groups, other: _Groups, near: Array, far: Array) -> Side:
     rows, sources = ranges(firsts[:-1], counts), np.zeros(firsts[-1], np.uint32)
     sources[rows] = keys % size
     slots, places = own.slots.astype(np.uint32), (rows[row] * LANES + lane).astype(np.uint32)
-    return Side(own.starts, own.stops, slots, mates, firsts, firsts[:-1] + counts, sources, places)
+    labels = np.arange(len(own.stops), dtype=np.uint32).repeat(np.diff(own.starts) // LANES)
+    lasts = firsts[:-1] + counts
+    return Side(own.starts, own.stops, slots, mates, labels, firsts, lasts, sources, places)
 
 
 class TripleScores(Scores):
