@@ -96,6 +96,14 @@ def test_a_crf_reaches_the_optimum_and_makes_an_ordinary_file(client, tmp_path):
     assert [found[0][0] for found in best] == y
 
 
+def test_a_second_order_crf_gathers_the_triples_of_every_partition(client):
+    X, y = sentences()
+    model, local = (CRF([Word()], order=2, l2=L2).fit(*d) for d in ((bag(X), bag(y)), (X, y)))
+    assert_same_optimum(model, local)
+    assert set(model.weights_) == set(local.weights_)
+    assert model.predict(bag(X)).compute() == model.predict(X)
+
+
 def test_a_segmenter_reaches_the_optimum_with_a_lexicon_and_a_function(client):
     def pairs(x):
         return [(t, t + 2, ["T1", "T0"]) for t in range(len(x) - 1)]
