@@ -29,6 +29,7 @@ _STRUCTURES = {
     "MultiLabel": ["Subsets"],
     "CRF": ["Chain", "SecondOrderChain"],
     "Segmenter": ["Lattice"],
+    "SpanTagger": ["TextChain"],
 }
 _MALFORMED = (
     ValueError,
