@@ -1,13 +1,16 @@
 """The candidates of a portion, and which of them is gold."""
 
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets, plain
 from loglinear.engine.jit import kernel
+from loglinear.engine.rows import SparseRows
 from loglinear.features.frames import Frame
 from loglinear.features.sites import Sites
 
@@ -32,7 +35,40 @@ def candidate_sites(portion: Portion, options: Any, bounds: Array, paired: bool)
     return Sites(inputs, bounds, portion.numbers, candidates=options)
 
 
-def chosen(portion: Portion) -> Array:
+def gold_candidates(portion: Portion, bounds: Array) -> tuple[Array, SparseRows | None]:
+    """`gold` with each example's first right answer and, if any has several, `allowed` with all."""
+    gold = np.full(bounds[-1], -1)
+    if not has_sets(portion.outputs):
+        gold[bounds[:-1] + _chosen(portion)] = 0
+        return gold, None
+    each = list(map(right_answers, portion.candidates, portion.outputs))
+    sizes = np.fromiter(map(len, each), np.int64, len(each))
+    if not sizes.all():
+        raise ValueError(f"example {portion.numbers[sizes.argmin()]} has no right answer")
+    owners, answers = np.arange(len(each)).repeat(sizes), list(chain.from_iterable(each))
+    pairs = portion._replace(inputs=None).take(owners)._replace(outputs=answers)
+    sites, right = bounds[owners] + _chosen(pairs), np.zeros(len(gold), bool)
+    gold[sites[offsets(sizes)[:-1]]], right[sites] = 0, True
+    several = right.sum() > len(each)
+    return gold, SparseRows(offsets(right), np.zeros(right.sum(), np.uint32)) if several else None
+
+
+def has_sets(outputs: Any) -> bool:
+    """Whether any y could hold several answers."""
+    return isinstance(outputs, list) and not set(SETS).isdisjoint(map(type, outputs))
+
+
+def right_answers(candidates: Any, y: Any) -> list[Any]:
+    """A set or a list holds several, unless it is a candidate itself."""
+    if not isinstance(y, SETS) or position(candidates, y) >= 0:
+        return [y]
+    if isinstance(y, list):  # among rows of numbers, a list of numbers is meant as a row
+        rows = isinstance(candidates[0], list | np.ndarray)
+        return [y] if rows and y and isinstance(y[0], Real) else y
+    return sorted(y, key=repr)
+
+
+def _chosen(portion: Portion) -> Array:
     """The place of each example's y among its candidates."""
     lists, outputs = portion.candidates, portion.outputs
     wanted = np.asarray(outputs) if getattr(lists, "dtype", None) in _NUMBERS else np.empty(())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loglinear.encoding.candidates import all_candidates, candidate_sites, chosen
+from loglinear.encoding.candidates import all_candidates, candidate_sites, gold_candidates
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.extractor import Extractor, extractors
 from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
@@ -226,8 +226,7 @@ class Encoder:
                     np.array(places)
                 )
         if portion.outputs is not None:
-            encoded.gold = np.full(len(options), -1)
-            encoded.gold[encoded.bounds[:-1] + chosen(portion)] = 0
+            encoded.gold, encoded.allowed = gold_candidates(portion, encoded.bounds)
         paired = any(e.conjunctions and FAMILIES[e.family].reads_labels for e in self.extractors)
         return candidate_sites(portion, options, encoded.bounds, paired)
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from loglinear.encoding.candidates import has_sets, right_answers
 from loglinear.encoding.labels import SETS, numbered
 from loglinear.encoding.portions import Portion
 from loglinear.features.tabular.values import is_missing
@@ -33,7 +34,10 @@ def comparable(
     for portion in portions:
         if portion.outputs is not None and portion.candidates is not None:
             options = [one for some in portion.candidates for one in some]
-            check_same_type(portion.outputs, options, "the candidates")
+            given = portion.outputs
+            if has_sets(given):
+                given = [y for some in map(right_answers, portion.candidates, given) for y in some]
+            check_same_type(given, options, "the candidates")
         elif portion.outputs is not None:
             given, _ = structure.all_labellings(portion.inputs, portion.outputs)
             if structure.partial and not set(SETS).isdisjoint(map(type, given)):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear import metrics
-from loglinear.encoding.candidates import chosen
+from loglinear.encoding.candidates import gold_candidates
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS, allowed_by, numbered
 from loglinear.encoding.portions import Portion
@@ -90,10 +90,12 @@ def of_outputs(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verd
 def of_choices(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verdict:
     """Each example is a choice among its candidates."""
     p = estimator._run(encoded, lambda scores, _: scoring.PROBABILITIES.of(scores)[:, 0])
-    firsts, gold = encoded.bounds[:-1], chosen(portion)
+    firsts, (gold, allowed) = encoded.bounds[:-1], gold_candidates(portion, encoded.bounds)
+    right = gold == 0 if allowed is None else allowed.sizes > 0
     best = np.array(scoring.first_highest(p, encoded.bounds))
     predicted = [some[place] for some, place in zip(portion.candidates, best, strict=True)]
-    return _of_examples(portion, predicted, best == gold, p[firsts + best], p[firsts + gold])
+    chances = np.add.reduceat(p * right, firsts)
+    return _of_examples(portion, predicted, right[firsts + best], p[firsts + best], chances)
 
 
 def of_sites(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verdict:

@@ -12,7 +12,7 @@ import numpy as np
 from loglinear.contract.errors import with_sklearn_base
 from loglinear.contract.routing import request_setter
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
-from loglinear.encoding.candidates import position
+from loglinear.encoding.candidates import position, right_answers
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.inference import scoring
@@ -167,9 +167,9 @@ class MaxEnt(LogLinear):
         *,
         candidates: Candidates = None,
     ) -> float:
-        """Accuracy."""
+        """Accuracy. Among candidates, any of several right answers counts."""
         data = self._portions(X, self._need(y), sample_weight, candidates)
-        return self._accuracy(data, lambda predicted, gold: (position([predicted], gold) + 1, 1))
+        return self._accuracy(data, _matches)
 
     @property
     def penalty(self) -> str:
@@ -185,6 +185,10 @@ class MaxEnt(LogLinear):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tags.input_tags.sparse = True
         return tags
+
+
+def _matches(predicted: Any, gold: Any) -> tuple[bool, int]:
+    return any(position([predicted], y) == 0 for y in right_answers([predicted], gold)), 1
 
 
 def _one_column(y: Array) -> Array:

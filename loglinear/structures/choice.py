@@ -1,11 +1,19 @@
 """Choice: y is one of an example's candidates. Each is a site with a single score."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
+from loglinear.engine.rows import SparseRows
 from loglinear.structures.base import Scores
 from loglinear.structures.enumeration import Enumeration
+
+
+class _Scores(Scores):
+    def limit(self, allowed: SparseRows) -> None:
+        """Rule out the candidates whose rows are empty."""
+        self.nodes[allowed.sizes == 0] = -np.inf
 
 
 class Choice(Enumeration, name="Choice"):
@@ -15,6 +23,9 @@ class Choice(Enumeration, name="Choice"):
 
     def widths(self, labels: int) -> tuple[int, int]:
         return labels, 0
+
+    def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        return _Scores(*super().blank(bounds, labels, dtype, own_edges))
 
     def marginals(self, scores: Scores, weights: Array) -> Array:
         # Candidates do not fill whole vectors, so all are exponentiated together.

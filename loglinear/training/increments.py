@@ -3,13 +3,20 @@
 That is the usual problem in the change v = w − w_old, with A · w_old as offsets on the scores.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
+
 from loglinear.encoding.builder import Builder
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.inference.model import Model
+from loglinear.structures.gold import labelled
 from loglinear.tagging import Grammar, are_chunk_tags
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.objective import Objective
+
+_VARIANCE = 0.4  # Σ p · (1 − p) over a decision's labels; 0.2 to 1 serve text and tags alike
 
 
 def recount(builder: Builder, old: Model) -> None:
@@ -32,5 +39,27 @@ def grammar(builder: Builder, old: Model, found: Grammar) -> Grammar:
 
 
 def firmer(prior: ElasticNet, objective: Objective, old: Model) -> ElasticNet:
-    """The prior on the change. It holds the bias too, or a label that is absent would be lost."""
-    return replace(prior, free=0)
+    """The prior on the change: the usual one, plus the old data's curvature Σ x² · p · (1 − p).
+
+    Without that, each small call would refit the bias and the common features to its own examples.
+    The new data shows how common each feature is, less the one time that brought it to notice.
+    """
+    layout, (counts, _, total) = objective.problem.layout, objective.magnitudes
+    others = counts.copy()
+    others[layout.starts[1] :] -= objective.weight / max(objective.totals.decisions, 1)
+    squares = others.clip(0) * (total / np.maximum(counts, 1e-300)) ** 2
+    for grid, some in zip(layout.grids, layout.split(squares), strict=True):
+        some *= _VARIANCE / max(grid.columns, 1)
+    return replace(prior, l2=prior.l2 + squares * _outweighs(old, objective), free=0)
+
+
+def _outweighs(old: Model, objective: Objective) -> float:
+    """How many times as much old data there was as there is new."""
+    before = 0.0 if old.label_weights is None else float(old.label_weights.sum())
+    now = objective.sum(_label_weight)[0]
+    return before / now if before and now else old.space.total / objective.weight
+
+
+def _label_weight(batches: Iterable[Minibatch], problem: Problem) -> tuple[float]:
+    each = (b.weights.repeat(np.diff(b.bounds))[labelled(b.gold)[0]].sum() for b in batches)
+    return (float(sum(each)),)

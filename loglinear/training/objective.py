@@ -13,6 +13,7 @@ from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import Block, SparseBlock
 from loglinear.engine.rows import ABSENT
 from loglinear.parallel.shards import Shards
+from loglinear.structures.protocols import Flat
 
 Batches = Iterable[Minibatch]
 
@@ -72,6 +73,11 @@ class Objective:
     def weight(self) -> float:
         """The total weight of the decisions: of a classifier's examples, or else of the sites."""
         return self.totals.weight
+
+    @property
+    def flat(self) -> bool:
+        """Whether each output is one cell, and each example has one that is gold."""
+        return isinstance(self.problem.structure, Flat) and not self.totals.partial
 
     @property
     def mean_square(self) -> float:

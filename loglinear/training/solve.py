@@ -9,7 +9,6 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import DenseBlock
 from loglinear.inference.result import Ending, Result
-from loglinear.structures.protocols import Flat
 from loglinear.training import changes, separation, stop
 from loglinear.training.iterate import Iterate, Task
 from loglinear.training.objective import Objective
@@ -111,7 +110,7 @@ class Minimiser:
                 f"solver={self.solver!r} needs {lacks[self.solver]}: use solver='auto'"
             )
         attributes = sum(grid.attributes for grid in objective.problem.layout.grids)
-        flat = isinstance(objective.problem.structure, Flat)
+        flat = objective.flat
         return Facts(
             solver=self.solver,
             able=frozenset(name for name, lack in lacks.items() if not lack),

@@ -45,7 +45,7 @@ def _totals(portions: Iterable[Encoded], labels: int, chooses: bool) -> tuple[Ar
     for portion in portions:
         gold = portion.gold_labels(chooses)
         weights = portion.weights if chooses else portion.weights.repeat(np.diff(portion.bounds))
-        if (sets := portion.allowed) is not None:
+        if (sets := portion.allowed) is not None and not chooses:
             gold, weights = sets.ids, (weights / np.maximum(sets.sizes, 1)).repeat(sets.sizes)
         sites, given = labelled(gold)
         totals += np.bincount(given, weights[sites], labels)

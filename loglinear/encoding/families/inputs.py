@@ -32,8 +32,11 @@ class Inputs(Family):
         self, rows: SparseRows, extractor: "Extractor", observed: Observed
     ) -> tuple[SparseRows, SparseRows]:
         portion = observed.portion
-        if portion.allowed is not None:
-            return rows, portion.allowed
+        if (allowed := portion.allowed) is not None and portion.labels is None:
+            return rows, allowed
+        if allowed is not None and portion.labels is not None and observed.seen_only:
+            right = portion.labels[allowed.sizes > 0].astype(np.uint32)
+            return rows, SparseRows(allowed.indptr[portion.bounds], right)
         if observed.seen_only or portion.labels is None:
             return rows, singletons(observed.labels)
         # A label that is never a candidate beside an attribute would keep the weight 0 anyway.

@@ -32,7 +32,7 @@ _NEAR, _REPAIRS = 0.1, 12  # slopes within this share of l1 are watched, for so 
 
 def suits(objective: Objective) -> bool:
     """Whether the problem has the form that this step needs, on this machine."""
-    flat = isinstance(objective.problem.structure, Flat)
+    flat = objective.flat
     return flat and has_design(objective) and objective.shards.in_memory() is not None
 
 

@@ -23,11 +23,7 @@ _NARROW = 64  # weights with one score to a site: the Hessian then costs only a 
 def is_cheap(objective: Objective, penalty: Penalty) -> bool:
     """Whether the Hessian itself is quicker than products with it or, under L1, than OWL-QN."""
     problem, size = objective.problem, objective.size
-    if (
-        not isinstance(problem.structure, Flat)
-        or not has_design(objective)
-        or objective.dtype != np.float64
-    ):
+    if not objective.flat or not has_design(objective) or objective.dtype != np.float64:
         return False
     if problem.labels == 1 and size <= _NARROW:
         return True

@@ -58,6 +58,8 @@ def _needs(objective: Objective, penalty: Penalty) -> str | None:
         return (
             "f# for every whole output, so it serves classifiers but not a chain or other structure"
         )
+    if objective.totals.partial:
+        return "one right answer for each example"
     return "a fit without an L1 prior (l1 > 0)" if penalty.l1 else None
 
 
