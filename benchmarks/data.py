@@ -46,6 +46,15 @@ def sequences(name, part):
     return [x for x in X if x], [tags for tags in y if tags]
 
 
+def morphology(part):
+    """Slovak sentences, and UPOS with FEATS as their tags."""
+    text = "".join(lines(f"ud-slovak-snk/sk_snk-ud-{part}.conllu.gz"))
+    sentences = [[line.split("\t") for line in block.split("\n")] for block in text.split("\n\n")]
+    sentences = [[row for row in rows if row[0].isdigit()] for rows in sentences[:-1]]
+    X = [[row[1] for row in rows] for rows in sentences]
+    return X, [[f"{row[3]}|{row[5]}" for row in rows] for rows in sentences]
+
+
 def columns(rows, width, classes, unscaled):
     """Correlated dense columns with labels drawn from a log-linear model: train, then test."""
     random = np.random.default_rng(0)

@@ -16,18 +16,9 @@ def _newsgroups(shared, solver):
     return _run(model, *(data.texts("20newsgroups", part) for part in ("train", "test")))
 
 
-def _morphology(part):
-    """Sentences, and UPOS with FEATS as their tags."""
-    text = "".join(data.lines(f"ud-slovak-snk/sk_snk-ud-{part}.conllu.gz"))
-    sentences = [[line.split("\t") for line in lines.split("\n")] for lines in text.split("\n\n")]
-    sentences = [[row for row in rows if row[0].isdigit()] for rows in sentences[:-1]]
-    X = [[row[1] for row in rows] for rows in sentences]
-    return X, [[f"{row[3]}|{row[5]}" for row in rows] for rows in sentences]
-
-
 def _slovak(shared):
     model = CRF(token_templates(parts="|" if shared else None))
-    return _run(model, _morphology("dev"), _morphology("test"))
+    return _run(model, data.morphology("dev"), data.morphology("test"))
 
 
 def _run(model, train, test):

@@ -75,7 +75,7 @@ class Space:
         ]
         structure, labels = encoder.structure, encoder.labels_per_site
         if has_many_labels(structure, labels):
-            structure, grids = narrowed(labels, grids) or (structure, grids)
+            structure, grids = narrowed(labels, grids, encoder.own_edges)
         return Problem(structure, Layout(grids), labels, encoder.own_edges)
 
     def keeping(self, kept: Array) -> "Space":

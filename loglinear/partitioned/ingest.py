@@ -62,7 +62,8 @@ def read(
     encoder = None  # to be chosen by the data
     if old is not None or settings.features is not None:
         choices = arguments["candidates"], getattr(settings, "candidates", None)
-        candidates: Any = None if all(given is None for given in choices) else []
+        chooses = settings.structure.enumerated and any(given is not None for given in choices)
+        candidates: Any = [] if chooses else None  # a sequence's are the labels that it allows
         nothing = Portion([], np.empty(0), np.empty(0), candidates=candidates)
         send_code(client, encoder := open_encoder(settings, nothing, old))
         if encoder.needs_labels_first:

@@ -1,7 +1,8 @@
 """Forward-backward for many labels, with a sequence in each lane of the vectors.
 
 Pairs that are no link score 0, so M = exp(edges) is all ones plus a sparse S, and a step costs
-K + the links. With eₜ = exp(nodes[t]), and zₜ such that αₜ sums to 1:
+K + the links. If every pair is a link, the lanes still share each reading of S.
+With eₜ = exp(nodes[t]), and zₜ such that αₜ sums to 1:
 
     αₜ = (αₜ₋₁ · M) ⊙ eₜ / zₜ        gₜ = M · βₜ₊₁        βₜ = gₜ ⊙ eₜ / zₜ
     p(yₜ) = αₜ ⊙ gₜ                   p(yₜ, yₜ₊₁) = αₜᵀ · βₜ₊₁ ⊙ M
@@ -38,27 +39,44 @@ class _Work(NamedTuple):
     shifts: Array  # the highest score, which the emissions leave out
     masses: Array  # z
     beta: Array
-    future: Array  # g
+    sums: Array  # a product with S
     factors: Array  # S, which is of plain numbers if the edges are shared
     counts: Array
 
 
+class _Job(NamedTuple):
+    nodes: Array
+    edges: Array
+    schedule: _Schedule
+    lanes: tuple[int, ...]  # an item for each
+
+
 def marginals(scores: Scores, links: Links, weights: Array) -> Array:
     """See `Structure.marginals`."""
-    nodes, edges, bounds, _ = scores
+    nodes, edges, bounds, k = scores
     schedule, cells = _schedule(bounds, weights, nodes.dtype)
-    (steps, lanes), shared, dtype = schedule.sites.shape, len(edges) == 1, nodes.dtype
-    row, size = nodes.shape[1] * lanes, edges.shape[1] * lanes
+    (steps, lanes), width, dtype = schedule.sites.shape, nodes.shape[1], nodes.dtype
+    complete = len(edges) == 1 and len(links.pairs) == k * k
+    size = 0 if complete else edges.shape[1] * lanes
     work = _Work._make(
         [
-            *aligned_empty((2, steps, row), dtype),
+            *aligned_empty((2, steps - 1, width * lanes), dtype),
             *aligned_zeros((2, steps, lanes), dtype),
-            *aligned_zeros((2, row), dtype),
-            np.expm1(edges[0]) if shared else aligned_zeros((size,), dtype),
+            *aligned_zeros((2, width * lanes), dtype),
+            np.expm1(edges[0]) if len(edges) == 1 else aligned_zeros((size,), dtype),
             aligned_zeros((size,), dtype),
         ]
     )
-    _forward_backward((nodes, edges), links, schedule, work, (0,) * lanes)
+    job = _Job(nodes, edges, schedule, (0,) * lanes)
+    if complete:
+        dense, factors = aligned_zeros((2, width, k), dtype), work.factors[: k * k].reshape(k, k)
+        dense[0, :k], dense[1, :k] = factors, factors.T
+        _forward_backward(job, links, dense, work)
+        alpha, beta = (table.reshape(-1, width, lanes)[:, :k] for table in work[:2])
+        edges[0, : k * k] = (np.tensordot(alpha, beta, ((0, 2), (0, 2))) * (factors + 1)).ravel()
+        edges[0, k * k :] = 0
+    else:
+        _forward_backward(job, links, None, work)
     logs = np.log(work.masses.take(cells), dtype=float) + work.shifts.take(cells)
     examples = np.arange(len(weights)).repeat(np.diff(bounds))
     return np.bincount(examples, logs, len(weights))
@@ -103,76 +121,113 @@ def _factor(factors: Array, e: int, shared: bool, zero: Any, lanes: int) -> Any:
 
 
 @inline
-def _forward(
-    tables: tuple[Array, Array], links: Links, schedule: _Schedule, work: _Work, lanes: Any
-) -> None:
-    (nodes, edges), n, labels = tables, len(lanes), len(links.entering) - 1
-    zero, shared = zeros_as(nodes, lanes), len(edges) == 1
+def _times(matrix: Array, x: Array, out: Array, zero: Any, n: int) -> None:
+    """out ← matrix · x, eight rows at a time: as many sums as the processor can have under way."""
+    labels = matrix.shape[1]
+    for r in range(0, len(matrix), 8):
+        a = b = c = d = e = f = g = h = zero
+        for j in range(labels):
+            v, at = load(x, j * n, zero), r * labels + j
+            a, b = a + v * item(matrix, at), b + v * item(matrix, at + labels)
+            c, d = c + v * item(matrix, at + 2 * labels), d + v * item(matrix, at + 3 * labels)
+            e, f = e + v * item(matrix, at + 4 * labels), f + v * item(matrix, at + 5 * labels)
+            g, h = g + v * item(matrix, at + 6 * labels), h + v * item(matrix, at + 7 * labels)
+        for i, row in enumerate((a, b, c, d, e, f, g, h)):
+            store(out, (r + i) * n, row)
+
+
+@inline
+def _arrive(links: Links, work: _Work, before: Array, shared: bool, zero: Any, n: int) -> None:
+    """sums ← before · S."""
+    for k in range(len(links.entering) - 1):
+        even = odd = zero  # two sums in turn, so that one need not wait for the other
+        for m in range(item(links.entering, k), item(links.entering, k + 1)):
+            factor = _factor(work.factors, item(links.numbers, m), shared, zero, n)
+            even, odd = odd, even + factor * load(before, item(links.sources, m) * n, zero)
+        store(work.sums, k * n, even + odd)
+
+
+@inline
+def _leave(links: Links, work: _Work, t: int, share: Any, shared: bool, n: int) -> None:
+    """sums ← S · β, and each link's count gains share · α · β."""
+    zero, alpha, counts = share * 0, work.alpha[t], work.counts
+    for j in range(len(links.leaving) - 1):
+        past, even, odd = load(alpha, j * n, zero) * share, zero, zero
+        for e in range(item(links.leaving, j), item(links.leaving, j + 1)):
+            onward = load(work.beta, item(links.targets, e) * n, zero)
+            even, odd = odd, even + _factor(work.factors, e, shared, zero, n) * onward
+            store(counts, e * n, load(counts, e * n, zero) + past * onward)
+        store(work.sums, j * n, even + odd)
+
+
+@inline
+def _forward(job: _Job, links: Links, dense: Array | None, work: _Work) -> None:
+    (nodes, edges, schedule, lanes), labels = job, len(links.entering) - 1
+    zero, n, shared = zeros_as(nodes, lanes), len(lanes), len(edges) == 1
     mass = zero + 1
     for t in range(len(schedule.sites) - 1):
         alpha, emissions = work.alpha[t], work.emissions[t]
-        before = work.alpha[t - 1] if t else emissions  # anything finite
-        to_lanes(nodes, schedule.sites[t], emissions, zero)
         if not shared:
             _own_factors(edges, schedule.sites[t], work.factors, zero)
+        if t and dense is None:
+            _arrive(links, work, work.alpha[t - 1], shared, zero, n)
+        if t and dense is not None:
+            _times(dense[1], work.alpha[t - 1], work.sums, zero, n)
+        to_lanes(nodes, schedule.sites[t], emissions, zero)
         shift = load(emissions, 0, zero)
         for k in range(labels):
             shift = maximum(shift, load(emissions, k * n, zero))
         scale, mass = load(schedule.follows, t * n, zero) / mass, zero
-        for k in range(labels):
-            store(emissions, k * n, exp(load(emissions, k * n, zero) - shift))
-        for k in range(labels, nodes.shape[1]):
-            store(alpha, k * n, zero)
-        for k in range(labels):
-            even = odd = zero  # two sums in turn, so that one need not wait for the other
-            for m in range(item(links.entering, k), item(links.entering, k + 1)):
-                factor = _factor(work.factors, item(links.numbers, m), shared, zero, n)
-                even, odd = odd, even + factor * load(before, item(links.sources, m) * n, zero)
-            message = ((even + odd) * scale + 1) * load(emissions, k * n, zero)
-            store(alpha, k * n, message)
+        for at in range(0, labels * n, n):
+            emission = exp(load(emissions, at, zero) - shift)
+            message = (load(work.sums, at, zero) * scale + 1) * emission
+            store(emissions, at, emission)
+            store(alpha, at, message)
             mass += message
         store(work.shifts, t * n, shift)
         store(work.masses, t * n, mass)
 
 
 @inline
-def _backward(
-    tables: tuple[Array, Array], links: Links, schedule: _Schedule, work: _Work, lanes: Any
-) -> None:
-    (nodes, edges), n, labels = tables, len(lanes), len(links.entering) - 1
-    zero, shared, beta, counts = zeros_as(nodes, lanes), len(edges) == 1, work.beta, work.counts
-    ahead = zero  # Σβ
+def _backward(job: _Job, links: Links, dense: Array | None, work: _Work) -> None:
+    """With `dense`, it leaves αₜ and βₜ₊₁ in row t of the work, for one product to count pairs."""
+    (nodes, edges, schedule, lanes), sums = job, work.sums
+    zero, n, shared = zeros_as(nodes, lanes), len(lanes), len(edges) == 1
+    cells, ahead = range(0, (len(links.entering) - 1) * n, n), zero  # Σβ
     for t in range(len(schedule.sites) - 2, -1, -1):
-        alpha, following = work.alpha[t], schedule.sites[t + 1]
+        alpha, emissions, following = work.alpha[t], work.emissions[t], schedule.sites[t + 1]
         if not shared:
             _own_factors(edges, following, work.factors, zero)
-        follows, mass = load(schedule.follows, (t + 1) * n, zero), load(work.masses, t * n, zero)
-        share, drift = load(schedule.weights, t * n, zero) / mass, zero
-        for j in range(labels):
-            past, even, odd = load(alpha, j * n, zero), ahead, zero
-            weighted = past * share * follows
-            for e in range(item(links.leaving, j), item(links.leaving, j + 1)):
-                onward = load(beta, item(links.targets, e) * n, zero)
-                even, odd = odd, even + _factor(work.factors, e, shared, zero, n) * onward
-                store(counts, e * n, load(counts, e * n, zero) + weighted * onward)
-            future = (even + odd) * follows + (1 - follows)
-            store(work.future, j * n, future)
-            drift += past * future
-        scale, ahead = 1 / drift, zero  # it is z but for rounding, which must not build up
-        for k in range(labels):
-            future = load(work.future, k * n, zero) * scale
-            message = future * load(work.emissions[t], k * n, zero)
-            store(beta, k * n, message)
-            store(alpha, k * n, load(alpha, k * n, zero) * future * (share * mass))
+        follows = load(schedule.follows, (t + 1) * n, zero)
+        weight = load(schedule.weights, t * n, zero)
+        share, mass = weight * follows / load(work.masses, t * n, zero), zero
+        if dense is None:
+            _leave(links, work, t, share, shared, n)
+        else:
+            _times(dense[0], work.beta, sums, zero, n)
+        for at in cells:
+            future = (load(sums, at, zero) + ahead) * follows + (1 - follows)
+            store(sums, at, future)
+            mass += load(alpha, at, zero) * future
+        scale, ahead = 1 / mass, zero  # the mass is z but for rounding, which must not build up
+        for at in cells:
+            past, future = load(alpha, at, zero), load(sums, at, zero) * scale
+            message = future * load(emissions, at, zero)
+            if dense is not None:
+                store(alpha, at, past * share)
+                store(emissions, at, load(work.beta, at, zero))
+            store(work.beta, at, message)
+            store(sums, at, past * future * weight)
             ahead += message
-        from_lanes(alpha, schedule.sites[t], nodes, zero, False)
+        for at in range(cells.stop, len(sums), n):
+            store(sums, at, zero)
+        from_lanes(sums, schedule.sites[t], nodes, zero, False)
         if not shared:
             _own_marginals(edges, following, work, zero)
-    if shared:
-        for e in range(edges.shape[1]):
-            edges[0, e] = total(load(counts, e * n, zero)) * (work.factors[e] + 1)
-    else:  # no edge leads to the first step
-        from_lanes(counts, schedule.sites[0], edges, zero, False)
+    if not shared:  # no edge leads to the first step
+        from_lanes(work.counts, schedule.sites[0], edges, zero, False)
+    for e in range(edges.shape[1] if shared and dense is None else 0):
+        edges[0, e] = total(load(work.counts, e * n, zero)) * (work.factors[e] + 1)
 
 
 @inline
@@ -184,8 +239,7 @@ def _own_marginals(edges: Array, sites: Array, work: _Work, zero: Any) -> None:
 
 
 @kernel
-def _forward_backward(
-    tables: tuple[Array, Array], links: Links, schedule: _Schedule, work: _Work, lanes: Any
-) -> None:
-    _forward(tables, links, schedule, work, lanes)
-    _backward(tables, links, schedule, work, lanes)
+def _forward_backward(job: _Job, links: Links, dense: Array | None, work: _Work) -> None:
+    """`dense` has S and its transpose, if every pair is a link."""
+    _forward(job, links, dense, work)
+    _backward(job, links, dense, work)

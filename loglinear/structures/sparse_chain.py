@@ -10,7 +10,7 @@ from loglinear.engine.arrays import Array, round_up
 from loglinear.engine.blocks import EDGES
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.layout import Grid
-from loglinear.engine.vectors import item
+from loglinear.engine.vectors import LANES, item
 from loglinear.structures import beam, lockstep
 from loglinear.structures.base import Scores, Structure
 from loglinear.structures.chain import Chain
@@ -19,7 +19,7 @@ from loglinear.structures.links import MANY_LABELS, Links
 # By the size of a float. 1 + (exp(edge) − 1) loses e^−edge units of rounding error, and terms that
 # underflow can later be favoured by the square of e^edge.
 _LOWEST, _HIGHEST = {4: -6.0, 8: -14.0}, {4: 26.0, 8: 280.0}
-_DENSEST = 1 / 3  # of the K² pairs; a link costs about three times what a cell of a matrix does
+_DENSEST = 1 / 3  # of the K² pairs; past it, a product with the whole matrix is quicker
 
 
 class SparseScores(Scores):
@@ -47,7 +47,7 @@ class SparseChain(Chain):
         self.links = links
 
     def widths(self, labels: int) -> tuple[int, int]:
-        return round_up(labels), round_up(len(self.links.pairs) + 1)
+        return round_up(labels), round_up(len(self.links.pairs) + LANES)
 
     def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
         scores = SparseScores(*super().blank(bounds, labels, dtype, own_edges))
@@ -100,15 +100,16 @@ def has_many_labels(structure: Structure, labels: int) -> bool:
     return type(structure) is Chain and labels > MANY_LABELS
 
 
-def narrowed(labels: int, grids: list[Grid]) -> tuple[SparseChain, list[Grid]] | None:
-    """The chain on the pairs that have any weight, and the grids to match, if those are few."""
-    edges = [grid for grid in grids if grid.target == EDGES]
-    if any(grid.size and grid.pairs is None for grid in edges):
-        return None
-    pairs = np.unique(np.concatenate([grid.all_pairs() % labels**2 for grid in edges]))
-    if len(pairs) > _DENSEST * labels**2:
-        return None
-    chain = SparseChain(Links.of(pairs, labels))
+def narrowed(labels: int, grids: list[Grid], own_edges: bool) -> tuple[Chain, list[Grid]]:
+    """The chain on the pairs that have any weight, and the grids to match."""
+    edges, linked = [grid for grid in grids if grid.target == EDGES], np.zeros(labels**2, bool)
+    for grid in edges:
+        linked[grid.all_pairs() % labels**2] = True
+    if own_edges and linked.all():
+        return Chain(), grids
+    if linked.mean() > _DENSEST and not own_edges:
+        return SparseChain(Links.of(np.arange(labels**2), labels)), grids
+    chain = SparseChain(Links.of(pairs := np.flatnonzero(linked), labels))
     width = chain.widths(labels)[EDGES]
     return chain, [grid.narrowed(pairs, width) if grid in edges else grid for grid in grids]
 

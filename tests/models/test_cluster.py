@@ -104,6 +104,13 @@ def test_a_second_order_crf_gathers_the_triples_of_every_partition(client):
     assert model.predict(bag(X)).compute() == model.predict(X)
 
 
+def test_a_crf_keeps_within_a_tag_dictionary(client):
+    X, y = sentences()
+    allowed = [[{tag, "T1"} for tag in tags] for tags in y]
+    model = CRF([Word()], l2=L2).fit(bag(X), bag(y), allowed=bag(allowed))
+    assert_same_optimum(model, CRF([Word()], l2=L2).fit(X, y, allowed=allowed))
+
+
 def test_a_segmenter_reaches_the_optimum_with_a_lexicon_and_a_function(client):
     def pairs(x):
         return [(t, t + 2, ["T1", "T0"]) for t in range(len(x) - 1)]

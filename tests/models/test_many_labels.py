@@ -57,8 +57,8 @@ def test_the_default_is_seen_transitions_above_the_threshold():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"features": CONDITIONED}, {"l1": 0.2}, {"transitions": "none"}],
-    ids=["plain", "conditioned", "l1", "none"],
+    [{}, {"features": CONDITIONED}, {"l1": 0.2}, {"transitions": "none"}, {"transitions": "all"}],
+    ids=["plain", "conditioned", "l1", "none", "all"],
 )
 def test_the_fit_is_proven_and_every_answer_is_that_of_the_dense_chain(options, densely, tmp_path):
     model = CRF(**{"features": [Word()], "transitions": "seen"} | options).fit(X, Y)

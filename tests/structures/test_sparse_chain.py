@@ -45,6 +45,12 @@ def test_marginals_are_those_of_the_dense_chain(lengths, own_edges, scale):
     assert_same_marginals(*twins(lengths, own_edges, scale=scale), 1e-9)
 
 
+@pytest.mark.parametrize("lengths", [FEW, MANY, [0]])
+@pytest.mark.parametrize("own_edges", [False, True])
+def test_every_pair_may_be_a_link(lengths, own_edges):
+    assert_same_marginals(*twins(lengths, own_edges, share=1), 1e-9)
+
+
 @pytest.mark.parametrize("scale", [1, 3])
 def test_single_precision_holds_over_long_sequences(scale):
     assert_same_marginals(*twins([3000] * 4, False, scale=scale, dtype=np.float32), 1e-4)
