@@ -49,11 +49,17 @@ class MultiLabel(LogLinear):
         validation: Validation = None,
     ) -> Self:
         """Train on X and y. The tags of a matrix are the numbers of its columns."""
-        if (matrix := tags.indicators(y)) is not None:
+        self._check()
+        if (matrix := self._indicators(y, self._incremental or self.warm_start)) is not None:
             y, self._announced = matrix, tuple(range(matrix.shape[1]))
         self._fit(X, y, sample_weight, None, validation)
         self._fitted = replace(self._fitted, indicator=matrix is not None)
         return self
+
+    def _indicators(self, y: Targets | None, continues: bool) -> Any:
+        """y as a matrix, if it is one. To a model that was fitted on lists, [0, 1] is two tags."""
+        listed = continues and self.__sklearn_is_fitted__() and not self._model.indicator
+        return None if listed and isinstance(y, list | tuple) else tags.indicators(y)
 
     def _check(self) -> None:
         super()._check()
@@ -91,8 +97,8 @@ class MultiLabel(LogLinear):
         weights: SampleWeight = None,
         candidates: Candidates = None,
     ) -> Iterator[Portion]:
-        if (matrix := tags.indicators(y)) is not None:
-            y = tags.runs(matrix.indices, matrix.indptr)
+        if (matrix := self._indicators(y, True)) is not None:
+            return portions(X, tags.runs(matrix.indices, matrix.indptr), weights, candidates)
         return map(tags.listed, portions(X, y, weights, candidates))
 
     def _log_odds(self, portion: Portion) -> Array:

@@ -1,6 +1,8 @@
 """`MultiLabel` against a two-class logistic regression for each tag."""
 
+import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -84,6 +86,20 @@ def test_every_form_of_y_gives_one_model():
     assert [np.flatnonzero(row).tolist() for row in matrix] == expected.predict(X)
     assert expected.score(X, Y) == pytest.approx(f1_score(Y, matrix, average="micro"))
     assert cross_val_score(MultiLabel(), X, Y, cv=2, scoring="f1_macro").min() > 0
+
+
+def test_after_a_fit_on_lists_0_and_1_are_tags():
+    model = MultiLabel(l2=0.001).fit(["p", "q", "p q"], [[0], [1], [0, 1]])
+    assert model.score(["p q"], [[0, 1]]) == 1
+    assert model.partial_fit(["q p"], [[1, 0]]).predict(["p q"]) == [[0, 1]]
+
+
+@pytest.mark.parametrize("name", ["margin", "multilabel"])
+def test_a_saved_model_keeps_its_answers(name):
+    folder = Path(__file__).parent / "format2"
+    model, known = load(folder / f"{name}.model"), json.loads((folder / f"{name}.json").read_text())
+    np.testing.assert_allclose(model.predict_proba(known["X"]), known["probabilities"], atol=1e-9)
+    assert list(model.predict(known["X"])) == known["predicted"] and model.temperature_ != 1
 
 
 def test_columns_that_are_empty_or_full():
