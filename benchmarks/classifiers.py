@@ -1,6 +1,7 @@
-"""MaxEnt against scikit-learn, on the same matrix and the same explicit prior."""
+"""MaxEnt against scikit-learn, liblinear and cyanure, on the same matrix and explicit prior."""
 
 import functools
+import math
 import pickle
 import subprocess
 import sys
@@ -10,7 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import CLOSE, Run, cheapest, isolated, peak_megabytes, remembered, timed
+from benchmarks.harness import (
+    CLOSE,
+    PATIENCE,
+    Run,
+    cheapest,
+    isolated,
+    peak_megabytes,
+    remembered,
+    timed,
+)
 
 TEXT = {  # data set, the vectoriser's options, l2
     "20newsgroups, tf-idf": ("20newsgroups", {"sublinear_tf": True}, 0.1),
@@ -28,6 +38,7 @@ SPARSE_SOLVERS = [["newton-cg", "float32"], ["sag", "float32"]]
 DENSE_SOLVERS = [
     [s, t] for s in ("newton-cholesky", "lbfgs", "newton-cg") for t in ("float64", "float32")
 ]
+CYANURE = [["miso", "float32"], ["catalyst-miso", "float32"]]
 LIBLINEAR = [["liblinear-dual", "float64"], ["liblinear", "float64"]]
 
 
@@ -59,9 +70,39 @@ def our_model(l2, l1, bias, **options):
     return MaxEnt(l2=l2, l1=l1, bias=bias, **options)
 
 
+class _Cyanure:
+    """cyanure's softmax on both cores, with scikit-learn's names for the results."""
+
+    def __init__(self, l2, bias, solver, iterations):
+        self.l2, self.options = (
+            l2,
+            {"fit_intercept": bias, "solver": solver, "max_iter": iterations},
+        )
+
+    def fit(self, X, y):
+        from cyanure.estimators import Classifier
+
+        self.classes_, numbers = np.unique(y, return_inverse=True)
+        unchecked = {"tol": 1e-12, "duality_gap_interval": 1 << 20, "verbose": False}
+        model = Classifier(
+            "multiclass-logistic",
+            lambda_1=self.l2 / len(y),
+            n_threads=2,
+            **unchecked,
+            **self.options,
+        ).fit(X, numbers)
+        self.coef_ = model.coef_.T
+        self.intercept_ = model.intercept_ if self.options["fit_intercept"] else 0
+
+    def score(self, X, y):
+        return np.mean(self.classes_[(X @ self.coef_.T + self.intercept_).argmax(axis=1)] == y)
+
+
 def peer_model(l2, l1, bias, solver, iterations, classes=3):
     from sklearn.linear_model import LogisticRegression
 
+    if solver.endswith("miso"):
+        return _Cyanure(l2, bias, solver, iterations)
     l2 = l2 / 2 if classes == 2 else l2
     return LogisticRegression(
         C=1 / (l1 + l2),
@@ -85,11 +126,14 @@ def _fit(problem, prior, peer, repeats=5):
         model, given = peer_model(*prior, solver, iterations, len(set(y))), X.astype(dtype)
     seconds, _ = timed(lambda: model.fit(given, y), repeats)
     peak = peak_megabytes()
-    return Run(seconds, objective(model, X, y, *prior[:2]), model.score(more, truth), peak)
+    run = Run(seconds, objective(model, X, y, *prior[:2]), model.score(more, truth), peak)
+    if peer is None:
+        run.serial = timed(lambda: our_model(*prior, n_jobs=1).fit(X, y))[0]
+    return run
 
 
-def compare(name, problem, prior, settings, patience=60.0):
-    """Our fit under its own stop rule, and the peer's cheapest that gets within CLOSE."""
+def setting_of(name, problem, prior, settings):
+    """The objective to reach, and the peer's (setting, iterations) that gets there soonest."""
     X, y = problem[:2]
     tight = lambda: objective(our_model(*prior, tol=1e-6).fit(X, y), X, y, *prior[:2])  # noqa: E731
     goal = remembered(f"{name}: optimum", tight) * (1 + CLOSE)
@@ -98,45 +142,63 @@ def compare(name, problem, prior, settings, patience=60.0):
         run = _fit(problem, prior, (setting, iterations), 1)
         return run.seconds, run.objective <= goal
 
-    setting, iterations, _ = remembered(name, lambda: cheapest(settings, attempt, patience))
-    ours, peer = (isolated(_fit, problem, prior, side) for side in (None, (setting, iterations)))
+    def search():
+        return cheapest(settings, attempt, PATIENCE * _fit(problem, prior, None).serial)
+
+    return goal, remembered(name, search)[:2]
+
+
+def compare(name, problem, prior, settings):
+    """Our fit under its own stop rule, and the peer's cheapest that gets within CLOSE."""
+    goal, ((solver, dtype), iterations) = setting_of(name, problem, prior, settings)
+    ours = isolated(_fit, problem, prior, None)
     assert ours.objective <= goal, f"{name}: we stopped at {ours.objective}, short of {goal}"
-    peer.setting, peer.short = (
-        f"`{setting[0]}`, {setting[1]}, {iterations} iterations",
-        peer.objective > goal,
-    )
-    return name, ours, peer
+    while True:
+        peer = isolated(_fit, problem, prior, ((solver, dtype), iterations))
+        peer.setting = f"`{solver}`, {dtype}, {iterations} iterations"
+        peer.short, lack = peer.objective > goal, PATIENCE * ours.seconds / peer.seconds
+        if not peer.short or lack <= 1 or iterations > 1 << 20:
+            return name, ours, peer
+        iterations = math.ceil(iterations * min(2, 1.2 * lack))
 
 
 def sparse():
-    """Sparse text against scikit-learn's fastest solver"""
+    """Sparse text against the fastest solver of scikit-learn and cyanure"""
     for name, (*_, l2) in TEXT.items():
         for bias in (False, True):
-            yield compare(
-                name + ", bias" * bias, text_problem(name), (l2, 0.0, bias), SPARSE_SOLVERS
-            )
+            prior, settings = (l2, 0.0, bias), SPARSE_SOLVERS + CYANURE
+            yield compare(name + ", bias" * bias, text_problem(name), prior, settings)
+
+
+def _halves(name):
+    X, y, more, truth = text_problem(name)
+    half = np.unique(y)[::2]
+    return X, np.isin(y, half), more, np.isin(truth, half)
 
 
 def binary():
     """Two classes against liblinear (no bias, which liblinear would penalise)"""
     for name, (*_, l2) in TEXT.items():
-        X, y, more, truth = text_problem(name)
-        half = np.unique(y)[::2]
-        problem = X, np.isin(y, half), more, np.isin(truth, half)
-        yield compare(f"{name}, 2 classes", problem, (2 * l2, 0.0, False), LIBLINEAR)
+        yield compare(f"{name}, 2 classes", _halves(name), (2 * l2, 0.0, False), LIBLINEAR)
+
+
+def binary_lasso():
+    """The same under l1 = 1"""
+    for name in TEXT:
+        yield compare(f"{name}, 2 classes, L1", _halves(name), (0.0, 1.0, False), LIBLINEAR[1:])
 
 
 def dense():
     """Dense columns against scikit-learn's fastest solver"""
     for name, shape in DENSE.items():
-        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS, patience=2.0)
+        yield compare(name, data.columns(*shape), (1.0, 0.0, True), DENSE_SOLVERS)
 
 
 def lasso():
     """L1 and elastic net on 20newsgroups against `saga`"""
     problem = text_problem("20newsgroups, tf-idf")
     for name, l2 in (("l1 = 0.2", 0.0), ("l1 = 0.2, l2 = 0.05", 0.05)):
-        yield compare(name, problem, (l2, 0.2, True), [["saga", "float32"]], patience=80.0)
+        yield compare(name, problem, (l2, 0.2, True), [["saga", "float32"]])
 
 
 def _pipeline(name, peer, path):
@@ -151,7 +213,7 @@ def _pipeline(name, peer, path):
         from sklearn.feature_extraction.text import TfidfVectorizer
         from sklearn.pipeline import make_pipeline
 
-        (solver, dtype), iterations, _ = peer
+        (solver, dtype), iterations = peer
         vectoriser = TfidfVectorizer(**options, dtype=np.dtype(dtype).type)
         model = make_pipeline(vectoriser, peer_model(l2, 0.0, True, solver, iterations))
     model.fit(texts, y)
@@ -168,13 +230,14 @@ def pipeline():
         "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).predict([sys.argv[2]]))"
     )
     for name in ("20newsgroups, tf-idf", "banking77, 1-2-grams"):
-        key, source, query = f"{name}, bias", TEXT[name][0], "my card has not arrived"
-        compare(key, text_problem(name), (TEXT[name][2], 0.0, True), SPARSE_SOLVERS)
+        key, source, query = f"{name}, pipeline", TEXT[name][0], "my card has not arrived"
+        prior = TEXT[name][2], 0.0, True
+        peer = setting_of(key, text_problem(name), prior, SPARSE_SOLVERS)[1]
         with tempfile.TemporaryDirectory() as folder:
             ours, theirs, row = (Path(folder, file) for file in ("ours", "theirs", "row.csv"))
             sides = (
                 isolated(_pipeline, name, None, ours),
-                isolated(_pipeline, name, remembered(key, None), theirs),
+                isolated(_pipeline, name, peer, theirs),
             )
             for work, *runs in zip(("fit", "predict"), *sides, strict=True):
                 yield f"{source}, {work}", *runs

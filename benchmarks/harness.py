@@ -11,12 +11,16 @@ from pathlib import Path
 from statistics import geometric_mean
 
 CLOSE = 1e-4  # both sides must get this near the optimum
+PATIENCE = 50  # times our own time, before a peer may be stopped short of the optimum
 _FOUND = Path(__file__).with_name(".settings.json")
 
 
 @dataclass
 class Run:
-    """One side of a comparison. With `short`, it was stopped before the optimum."""
+    """One side of a comparison. With `short`, it was stopped before the optimum.
+
+    `serial` is the time with `n_jobs=1`.
+    """
 
     seconds: float
     objective: float | None = None
@@ -24,6 +28,7 @@ class Run:
     megabytes: float | None = None
     setting: str = ""
     short: bool = False
+    serial: float | None = None
 
 
 def timed(work, repeats=5, enough=2.0):
@@ -58,7 +63,7 @@ def remembered(key, search):
     return found[key]
 
 
-def cheapest(settings, attempt, patience=60.0):
+def cheapest(settings, attempt, patience):
     """The quickest (setting, iterations, whether it got there) among a peer's settings.
 
     `attempt(setting, iterations)` returns its time and whether it got close enough. Iterations
@@ -67,7 +72,7 @@ def cheapest(settings, attempt, patience=60.0):
     best, longest = (patience, None), None
     for setting in settings:
         low, high = 0, 1
-        while not (tried := attempt(setting, high))[1] and tried[0] < best[0] and high < 1 << 16:
+        while not (tried := attempt(setting, high))[1] and tried[0] < best[0] and high < 1 << 20:
             low, high = high, 2 * high
         seconds, close = tried
         if not close:
@@ -87,21 +92,33 @@ def cheapest(settings, attempt, patience=60.0):
 
 
 def show(title, rows):
-    """Print a Markdown table from (work, our run, the peer's run), a row at a time."""
-    print(f"\n### {title}\n")
-    print("| work | ours | peer | speed-up | peak MB | objective | accuracy | peer's setting |")
-    print("| --- " * 8 + "|", flush=True)
-    ratios = []
-    for work, ours, peer in rows:
-        ratios.append(peer.seconds / ours.seconds)
-        over = "> " * peer.short
-        cells = [work, _time(ours.seconds), over + _time(peer.seconds), f"{over}{ratios[-1]:.1f}×"]
-        for field, form in (("megabytes", ".0f"), ("objective", ".7g"), ("accuracy", ".4f")):
-            values = [getattr(run, field) for run in (ours, peer)]
-            cells.append("" if None in values else " / ".join(format(v, form) for v in values))
-        print("|", " | ".join([*cells, peer.setting]), "|", flush=True)
-    if len(ratios) > 2:
-        print(f"| geometric mean | | | {geometric_mean(ratios):.1f}× | | | | |", flush=True)
+    """Print a Markdown table from (work, our run, the peer's run), without its empty columns."""
+    rows = list(rows)
+    table = [_cells(*row) for row in rows]
+    if len(rows) > 2:
+        ratios = [peer.seconds / ours.seconds for _, ours, peer in rows]
+        table.append({"work": "geometric mean", "speed-up": f"{geometric_mean(ratios):.1f}×"})
+        if all(ours.serial for _, ours, _ in rows):
+            serial = geometric_mean(peer.seconds / ours.serial for _, ours, peer in rows)
+            table[-1]["`n_jobs=1`"] = f"{serial:.1f}×"
+    columns = [name for name in table[0] if any(row.get(name) for row in table)]
+    lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in table)]
+    print(f"\n### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+
+
+def _cells(work, ours, peer):
+    over = "> " * peer.short
+    cells = {"work": work, "ours": _time(ours.seconds), "peer": over + _time(peer.seconds)}
+    for name, seconds in (("speed-up", ours.seconds), ("`n_jobs=1`", ours.serial)):
+        cells[name] = f"{over}{peer.seconds / seconds:.1f}×" if seconds else ""
+    for name, field, form in (
+        ("peak MB", "megabytes", ".0f"),
+        ("objective", "objective", ".7g"),
+        ("accuracy", "accuracy", ".4f"),
+    ):
+        values = [getattr(run, field) for run in (ours, peer)]
+        cells[name] = "" if None in values else " / ".join(format(v, form) for v in values)
+    return cells | {"peer's setting": peer.setting}
 
 
 def _time(seconds):

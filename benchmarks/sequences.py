@@ -1,21 +1,22 @@
 """CRF against python-crfsuite, with the same features and the same prior."""
 
 import functools
+import math
 import multiprocessing
 import os
 import tempfile
 import time
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import CLOSE, Run, isolated, peak_megabytes, remembered, timed
+from benchmarks.harness import CLOSE, PATIENCE, Run, isolated, peak_megabytes, remembered, timed
 
 NAMES = ("conll2000", "conll2002-es", "ud-english-ewt")
-RIDGE, ELASTIC_NET = (2.0, 0.0), (0.2, 0.1)  # (l2, l1); CRFsuite's c2 is l2 / 2
-_PATIENCE = 600  # iterations, after which CRFsuite is timed as it stands and marked as short
+RIDGE, WEAK, ELASTIC_NET = (2.0, 0.0), (0.2, 0.0), (0.2, 0.1)  # (l2, l1); CRFsuite's c2 is l2 / 2
 _CHUNKING = data.SHARED / "cases" / "chunking.template"
 
 
@@ -102,31 +103,24 @@ def as_dicts(name, X):
     return [[dict(f.split(":", 1) for f in token) for token in strings(name, x)] for x in X]
 
 
-def _tagging(name, tag_all, tag_one):
-    X, y = data.sequences(name, "test")
-    batch, tags = timed(lambda: tag_all(X))
-    single = timed(lambda: [tag_one(x) for x in X])[0] / len(X)
-    accuracy = np.mean(np.concatenate(tags) == np.concatenate(y))
-    return Run(batch, None, accuracy), Run(single, None, accuracy)
-
-
-def _ours(name, prior, tol=1e-4):
+def _ours(name, prior, **options):
     from loglinear import CRF
 
     X, y = data.sequences(name, "train")
-    options = {"l2": prior[0], "l1": prior[1], "bias": False, "constraints": None, "tol": tol}
+    options |= {"l2": prior[0], "l1": prior[1], "bias": False, "constraints": None}
     model = CRF(templates(name), **options).fit(X, y)  # also loads the compiled kernels
     peak, value = peak_megabytes(), objective(name, dict(model.weights_.items()), prior)
-    if tol < 1e-4:
+    if "tol" in options:
         return value
-    tagging = _tagging(name, model.predict, lambda x: model.predict([x]))
-    raw = timed(lambda: model.fit(X, y), 3, 8)[0]
-    dicts = as_dicts(name, X)
-    given = timed(lambda: CRF(**options).fit(dicts, y), 3, 8)[0]
-    return Run(raw, value, tagging[0].accuracy, peak), Run(given, value), *tagging
+    runs = [Run(timed(lambda: model.fit(X, y), 3, 3)[0], value, None, peak)]
+    runs.append(Run(timed(lambda: CRF(templates(name), n_jobs=1, **options).fit(X, y), 3, 3)[0]))
+    if prior == RIDGE:
+        dicts = as_dicts(name, X)
+        runs.append(Run(timed(lambda: CRF(**options).fit(dicts, y), 3, 3)[0]))
+    return runs
 
 
-def _trainer(features, y, prior, memory, iterations, report=None):
+def _trainer(features, y, prior, memory=6, iterations=100_000, report=None):
     import pycrfsuite
 
     class Trainer(pycrfsuite.Trainer):
@@ -144,95 +138,103 @@ def _trainer(features, y, prior, memory, iterations, report=None):
     return trainer
 
 
-def _iterations(name, prior, memory, goal, results):
-    """Send the time and the iterations that CRFsuite takes to reach the goal, and exit there."""
+def _train(name, prior, goal, patience, memory, results):
+    """Send CRFsuite's run as soon as its loss reaches the goal. It writes no model."""
 
     def report(step):
-        if step["loss"] <= goal or (step["num"], memory) == (_PATIENCE, 20):
-            results.send((time.perf_counter() - start, memory, step["num"]))
-            os._exit(0)
+        seconds, short = time.perf_counter() - start, step["loss"] > goal
+        if not short or seconds > patience:
+            setting = f"memory {memory}, {step['num']} iterations"
+            run = Run(seconds, step["loss"], None, peak_megabytes(), setting, short)
+            results.send((run, memory, reading))
+            os._exit(0)  # a callback has no other way to stop it
 
     X, y = data.sequences(name, "train")
-    trainer = _trainer((strings(name, x) for x in X), y, prior, memory, 5000, report)
     start = time.perf_counter()
+    trainer = _trainer((strings(name, x) for x in X), y, prior, memory, report=report)
+    reading = time.perf_counter() - start
     trainer.train("")
 
 
-def _search(name, prior, goal):
+def _first_home(memories, *problem):
+    """The result of the quickest of some runs, each in its own process."""
     context, (receive, send) = multiprocessing.get_context("spawn"), multiprocessing.Pipe()
-    # CRFsuite has one thread, so both sizes of its L-BFGS memory run at once: the first home wins.
-    racers = [
-        context.Process(target=_iterations, args=(name, prior, m, goal, send)) for m in (6, 20)
-    ]
+    racers = [context.Process(target=_train, args=(*problem, m, send)) for m in memories]
     for racer in racers:
         racer.start()
-    found = receive.recv()[1:]
+    found = receive.recv()
     for racer in racers:
         racer.kill()
     return found
 
 
-def _peer(name, prior, memory, iterations):
-    import pycrfsuite
-
-    X, y = data.sequences(name, "train")
-    make = functools.partial(_trainer, y=y, prior=prior, memory=memory, iterations=iterations)
-    raw, trainer = timed(lambda: make(strings(name, x) for x in X), 1)
-    tagger = pycrfsuite.Tagger()
-    with tempfile.TemporaryDirectory() as folder:
-        training = timed(lambda: trainer.train(str(Path(folder, "model"))), 1)[0]
-        peak = peak_megabytes()
-        tagger.open(str(Path(folder, "model")))
-    dicts, info = as_dicts(name, X), tagger.info()
-    given = timed(lambda: make(dicts), 1)[0]
-    weights = info.state_features | {
-        ("transition", *pair): w for pair, w in info.transitions.items()
-    }
-    value, setting = objective(name, weights, prior), f"memory {memory}, {iterations} iterations"
-    tag = lambda x: tagger.tag(strings(name, x))  # noqa: E731
-    tagging = _tagging(name, lambda X: [*map(tag, X)], tag)
-    fits = (
-        Run(raw + training, value, tagging[0].accuracy, peak, setting),
-        Run(given + training, value),
+@functools.cache
+def _goal(name, prior):
+    tight = functools.partial(_ours, tol=3e-6)
+    return remembered(f"{name}, {prior}: optimum", lambda: isolated(tight, name, prior)) * (
+        1 + CLOSE
     )
-    return *fits, *tagging
 
 
 @functools.cache
-def _compare(name, prior):
-    key = f"{name}, {prior}"
-    goal = remembered(f"{key}: optimum", lambda: isolated(_ours, name, prior, 3e-6)) * (1 + CLOSE)
-    setting = remembered(key, lambda: _search(name, prior, goal))
-    ours, peer = isolated(_ours, name, prior), isolated(_peer, name, prior, *setting)
+def _fits(name, prior):
+    """Our runs, CRFsuite's, and how much of that went on reading."""
+    ours, goal = isolated(_ours, name, prior), _goal(name, prior)
     assert ours[0].objective <= goal, f"{name}: we stopped at {ours[0].objective}, short of {goal}"
-    peer[0].short = peer[0].objective > goal * (1 + 1e-6)  # its weights are printed to 6 decimals
-    return list(zip(ours, peer, strict=True))
+    race = functools.partial(_first_home, (6, 20), name, RIDGE, _goal(name, RIDGE), math.inf)
+    memory = remembered(f"{name}: memory", lambda: race()[1])
+    patience = PATIENCE * max(run.seconds for run in ours)
+    peer, _, reading = _first_home([memory], name, prior, goal, patience)
+    return ours, peer, reading
 
 
-def _rows(column):
-    return ((name, *_compare(name, RIDGE)[column]) for name in NAMES)
+def _rows(prior, names=NAMES):
+    for name in names:
+        ours, peer, _ = _fits(name, prior)
+        yield name, replace(ours[0], serial=ours[1].seconds), peer
 
 
 def crf():
-    """Raw tokens to a model against CRFsuite"""
-    return _rows(0)
+    """Raw tokens to a model against CRFsuite, at its default prior"""
+    return _rows(RIDGE)
+
+
+def crf_weak():
+    """The same with a prior ten times weaker"""
+    return _rows(WEAK)
+
+
+def crf_lasso():
+    """The same with c1 = c2 = 0.1"""
+    return _rows(ELASTIC_NET, ["conll2002-es"])
 
 
 def crf_dicts():
     """Ready-made dicts to a model against CRFsuite"""
-    return _rows(1)
+    for name in NAMES:
+        (ours, peer, reading), (X, y) = _fits(name, RIDGE), data.sequences(name, "train")
+        given = timed(functools.partial(_trainer, as_dicts(name, X), y, RIDGE), 1)[0]
+        yield name, ours[2], Run(peer.seconds - reading + given, short=peer.short)
 
 
 def tagging():
-    """Raw tokens to tags for the whole test set against CRFsuite"""
-    return _rows(2)
+    """Raw tokens to tags against CRFsuite"""
+    import pycrfsuite
+
+    from loglinear import CRF
+
+    for name in NAMES:
+        (X, y), more = data.sequences(name, "train"), data.sequences(name, "test")[0]
+        model, tagger = CRF(templates(name), bias=False).fit(X, y), pycrfsuite.Tagger()
+        with tempfile.TemporaryDirectory() as folder:  # its weights' values change no time
+            path = str(Path(folder, "model"))
+            _trainer((strings(name, x) for x in X), y, RIDGE, iterations=1).train(path)
+            tagger.open(path)
+        yield from _tagging(name, model, tagger, more)
 
 
-def one_sentence():
-    """Raw tokens to tags, one sentence at a time, against CRFsuite"""
-    return _rows(3)
-
-
-def crf_lasso():
-    """CRF elastic net against CRFsuite with c1 = c2 = 0.1"""
-    yield "conll2002-es", *_compare("conll2002-es", ELASTIC_NET)[0]
+def _tagging(name, model, tagger, X):
+    peer = timed(lambda: [tagger.tag(strings(name, x)) for x in X])[0]
+    yield f"{name}, the test set", Run(timed(lambda: model.predict(X))[0]), Run(peer)
+    single = timed(lambda: [model.predict([x]) for x in X])[0]
+    yield f"{name}, one sentence", Run(single / len(X)), Run(peer / len(X))

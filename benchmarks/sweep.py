@@ -1,4 +1,4 @@
-"""Sizes and settings that nothing was tuned on, and every other call that a user can make."""
+"""Other sizes and settings, and every other call that a user can make."""
 
 import contextlib
 import functools
@@ -66,20 +66,21 @@ def problems():
     }
 
 
-def untuned():
-    """Other sizes and settings against scikit-learn's fastest solver"""
+def variety():
+    """Other sizes and settings against the fastest solver of scikit-learn and cyanure"""
     for name, (problem, l2) in problems().items():
         few = problem[0].shape[1] < 100
         settings = classifiers.DENSE_SOLVERS if few else _QUICK
-        yield classifiers.compare(name, problem, (l2, 0.0, True), settings, patience=10.0)
+        settings = settings + classifiers.CYANURE * (len(set(problem[1])) > 2)
+        yield classifiers.compare(name, problem, (l2, 0.0, True), settings)
 
 
-def untuned_lasso():
+def variety_lasso():
     """Other data under l1 = 1 against `saga` and liblinear (no bias, which it would penalise)"""
     for name in ("web pages, raw counts", "four words, 2 labels", *list(problems())[-4:]):
         problem, settings = problems()[name][0], [["saga", "float32"]]
         settings = [["liblinear", "float64"]] * (len(set(problem[1])) == 2) + settings
-        yield classifiers.compare(f"{name}, L1", problem, (0.0, 1.0, False), settings, patience=5.0)
+        yield classifiers.compare(f"{name}, L1", problem, (0.0, 1.0, False), settings)
 
 
 def solvers():
@@ -186,8 +187,8 @@ def others():
             trainer = pycrfsuite.Trainer(
                 params={"feature.possible_transitions": True}, verbose=False
             )
-            for sentence, labels in zip(features, tags, strict=False):
-                trainer.append(sentence, labels)
+            for pair in zip(features, tags, strict=False):
+                trainer.append(*pair)
             trainer.train(path)
 
         yield row(
@@ -195,12 +196,11 @@ def others():
         )
         tagger = pycrfsuite.Tagger()
         tagger.open(path)
+        labels = tagger.labels()
 
         def marginals(sentence):
             tagger.set(sequences.strings(name, sentence))
-            return [
-                [tagger.marginal(y, t) for y in crf.classes_.tolist()] for t in range(len(sentence))
-            ]
+            return [[tagger.marginal(y, t) for y in labels] for t in range(len(sentence))]
 
         yield row(
             "CRF marginals, against CRFsuite",

@@ -112,7 +112,7 @@ def choice():
         run = _choice(iterations, 1)
         return run.seconds, run.objective <= ours.objective * (1 + CLOSE)
 
-    iterations = remembered("choice", lambda: cheapest(["BFGS"], attempt))[1]
+    iterations = remembered("choice", lambda: cheapest(["BFGS"], attempt, 60))[1]
     peer = isolated(_choice, iterations)
     peer.setting = f"{iterations} iterations, no standard errors"
     yield "100,000 choices among 10, 8 features", ours, peer

@@ -12,8 +12,7 @@ import numpy as np
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import CellBlock
-from loglinear.engine.jit import kernel
-from loglinear.engine.vectors import item
+from loglinear.engine.jit import inline, kernel
 from loglinear.parallel.shards import Shards
 from loglinear.structures.gold import labelled
 from loglinear.structures.protocols import Flat
@@ -40,7 +39,7 @@ class Cells(NamedTuple):
 
     def tilted(self, shift: Array) -> Array:
         """q, in the shape of p."""
-        _tilt(self, np.exp(shift), shift[:0], np.zeros((3, len(shift))), q := np.zeros_like(self.p))
+        _tilt(self, np.exp(shift), shift[:0], np.zeros((4, len(shift))), q := np.zeros_like(self.p))
         return q
 
     def residuals(self) -> Array:
@@ -71,7 +70,7 @@ def balanced(cells: Shards, labels: int, allowed: float) -> tuple[Array, Array]:
     """The shift t by Newton's method, and how far each count then is from the observed one."""
     shift = np.zeros(labels)
     for _ in range(_MOST_STEPS):
-        excess, diagonal, _ = cells.sum(_sums, shift, shift[:0])[0]
+        excess, diagonal = cells.sum(_sums, shift, shift[:0])[0][:2]
         if is_level(excess, allowed):
             break
         inverse = 1 / (diagonal + 1e-12 * diagonal.max() + 1e-300)
@@ -107,43 +106,55 @@ def _cells(batch: Minibatch, problem: Problem, operands: list[Array], free: int)
 
 
 def _sums(items: Iterable[Cells], shift: Array, direction: Array) -> tuple[Array]:
-    sums, factors = np.zeros((3, len(shift))), np.exp(shift)
+    sums, factors = np.zeros((4, len(shift))), np.exp(shift)
     for cells in items:
         _tilt(cells, factors, direction, sums, cells.p[:0])
     return (sums,)
 
 
+@inline
+def _scale(cells: Cells, site: int, factors: Array, q: Array) -> float:
+    """Set q to a site's p times the factors, or to the odds' probabilities. Return their sum."""
+    p, mass = cells.p[site], 0.0
+    for k in range(len(q)):
+        q[k] = p[k] * factors[k]
+        mass += q[k]
+    for k in range(len(q) if cells.independent else 0):
+        q[k] /= q[k] + 1 - p[k]
+    return mass
+
+
 @kernel
 def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Array) -> None:
-    """Add to `sums` the expected less the observed counts under q and their variances or, given a
-    `direction`, the Hessian's product with it. Write q to `out`, if that has rows."""
-    p, width = cells.p, cells.p.shape[1]
-    columns, excess, variances, product = min(width, len(factors)), sums[0], sums[1], sums[2]
+    """Add to the rows of `sums` the expected less the observed counts under q and their variances
+    or, given a `direction`, the Hessian's product with it. The last row is room to work in.
+
+    Write q to `out`, if that has rows.
+    """
+    q, linked = sums[3, : min(cells.p.shape[1], len(factors))], not cells.independent
     for i in range(len(cells.weights)):
         sites, mass, mean = range(cells.bounds[i], cells.bounds[i + 1]), 0.0, 0.0
-        for site in range(sites.start, 0 if cells.independent else sites.stop):
-            first = cells.labels[site] if len(cells.labels) else 0
-            for k in range(columns):
-                q = item(p, site * width + k) * item(factors, first + k)
-                mass += q
-                mean += q * item(direction, first + k) if len(direction) else 0.0
-        inverse = 1.0 if cells.independent else 1 / mass
-        weight, mean = cells.weights[i], mean * inverse
         for site in sites:
             first = cells.labels[site] if len(cells.labels) else 0
-            for k in range(columns):
-                label = np.uintp(first + k)
-                q = item(p, site * width + k) * factors[label] * inverse
-                if cells.independent:
-                    q /= q + 1 - item(p, site * width + k)
-                    mean = q * direction[label] if len(direction) else 0.0
-                if len(direction):
-                    product[label] += weight * q * (direction[label] - mean)
-                else:
-                    excess[label] += weight * q
-                    variances[label] += weight * q * (1 - q)
-                if len(out):
-                    out[np.uintp(site), np.uintp(k)] = q
+            mass += _scale(cells, site, factors[first:], q)
+            along = direction[first:]
+            for k in range(len(q) if len(direction) else 0):
+                mean += q[k] * along[k]
+        inverse = 1 / mass if linked else 1.0
+        weight, mean = cells.weights[i] * inverse, mean * inverse
+        for site in sites:
+            first = cells.labels[site] if len(cells.labels) else 0
+            if len(sites) > 1:
+                _scale(cells, site, factors[first:], q)
+            excess, variances, product = sums[0, first:], sums[1, first:], sums[2, first:]
+            along = direction[first:]
+            for k in range(len(q) if len(direction) else 0):
+                product[k] += weight * q[k] * (along[k] - (mean if linked else q[k] * along[k]))
+            for k in range(0 if len(direction) else len(q)):
+                excess[k] += weight * q[k]
+                variances[k] += weight * q[k] * (1 - q[k] * inverse)
+            for k in range(len(q) if len(out) else 0):
+                out[np.uintp(site), k] = q[k] * inverse
             for n in range(cells.gold.shape[1]):
                 if cells.gold[site, n] >= 0:
-                    excess[first + cells.gold[site, n]] -= weight
+                    excess[cells.gold[site, n]] -= cells.weights[i]

@@ -46,12 +46,21 @@ def compacted(objective: Objective, penalty: Penalty) -> Compaction | None:
     layout = objective.problem.layout
     if layout.size < _WEIGHTS_PER_ENTRY * objective.totals.entries:
         return None
-    grids, places, kept = list(layout.grids), [], {}
+    used = {}
     for number, (grid, start) in enumerate(zip(layout.grids, layout.starts, strict=False)):
-        attributes = None
         if grid.size and grid.pairs is None and start >= penalty.free:
             attributes = np.flatnonzero(objective.sum(_sizes, number)[0] > penalty.l1)
-        if attributes is None or len(attributes) > _MOST_KEPT * grid.attributes:
+            if len(attributes) <= _MOST_KEPT * grid.attributes:
+                used[number] = attributes
+    return _keeping(objective, used) if used else None
+
+
+def _keeping(objective: Objective, used: dict[int, Array]) -> Compaction:
+    """With only these attributes of some grids."""
+    layout = objective.problem.layout
+    grids, places, kept = list(layout.grids), [], {}
+    for number, (grid, start) in enumerate(zip(layout.grids, layout.starts, strict=False)):
+        if (attributes := used.get(number)) is None:
             places.append(np.arange(start, start + grid.size))
             continue
         kept[number] = np.full(grid.attributes, ABSENT, np.uint32)
@@ -62,8 +71,6 @@ def compacted(objective: Objective, penalty: Penalty) -> Compaction | None:
         places.append(
             (start + attributes[:, None] * grid.columns + np.arange(grid.columns)).ravel()
         )
-    if not kept:
-        return None
     problem, all_places = replace(objective.problem, layout=Layout(grids)), np.concatenate(places)
     shards = objective.shards.map(_renumbered, kept, all_places)
     return Compaction(objective.changed(problem, shards), all_places, layout.size)
