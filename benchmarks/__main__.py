@@ -15,8 +15,8 @@ from benchmarks import (
     entities,
     label_templates,
     lattices,
-    many_labels,
     learning,
+    many_labels,
     sequences,
     sweep,
     tables,
@@ -27,8 +27,14 @@ from benchmarks.harness import show
 TABLES = {
     table.__name__: table
     for table in (
-        *(classifiers.sparse, classifiers.binary, classifiers.dense, classifiers.pipeline),
-        *(sequences.crf, sequences.crf_dicts, sequences.tagging, sequences.one_sentence),
+        *(
+            classifiers.sparse,
+            classifiers.binary,
+            classifiers.binary_lasso,
+            classifiers.dense,
+            classifiers.pipeline,
+        ),
+        *(sequences.crf, sequences.crf_weak, sequences.crf_dicts, sequences.tagging),
         *(classifiers.lasso, sequences.crf_lasso),
         label_templates.label_templates,
         many_labels.many_labels,
@@ -37,10 +43,10 @@ TABLES = {
         entities.entities,
         *(tables.accuracy, tables.frames, tables.files),
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
-        *(sweep.untuned, sweep.untuned_lasso, sweep.solvers, sweep.calls, sweep.others),
+        *(sweep.variety, sweep.variety_lasso, sweep.solvers, sweep.calls, sweep.others),
     )
 }
-PACKAGES = "numpy numba scipy scikit-learn python-crfsuite sklearn-crfsuite nltk xlogit pandas"
+PACKAGES = "numpy numba scipy scikit-learn cyanure python-crfsuite sklearn-crfsuite nltk xlogit"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
