@@ -18,6 +18,7 @@ from loglinear.engine.threads import each_thread
 from loglinear.engine.vectors import LANES
 from loglinear.parallel.disk import SpillingShards
 from loglinear.structures.gold import labelled
+from loglinear.structures.links import MANY_LABELS
 from loglinear.structures.protocols import Flat, Visitable
 from loglinear.training import balance
 from loglinear.training.elastic_net import ElasticNet
@@ -247,7 +248,7 @@ def _iterates(task: Task) -> Iterator[Iterate]:
 def _needs(objective: Objective, penalty: Penalty) -> str | None:
     structure, shards = objective.problem.structure, objective.shards
     if not isinstance(structure, Visitable) or objective.totals.partial:
-        return "a classifier or a chain, with every label known"
+        return f"a classifier or a chain of up to {MANY_LABELS} labels, with every label known"
     if not has_design(objective, factored=True):
         return "no conditioned transitions, and no more features of the label than there are labels"
     if not isinstance(penalty, ElasticNet) or not penalty.weakest:
