@@ -9,6 +9,8 @@ from contextlib import closing
 from os import PathLike
 from typing import Any, Self
 
+import numpy as np
+
 from loglinear.compat.info import Info
 from loglinear.compat.items import Items, ItemSequence, tokens
 from loglinear.engine.arrays import Array
@@ -17,6 +19,9 @@ from loglinear.loading import load
 from loglinear.models.crf import CRF
 from loglinear.registry.pickling import public
 from loglinear.storage.files import File
+from loglinear.structures.base import output_scores
+
+_ONE = np.ones(1)  # the weight of a sequence
 
 
 def read(file: File) -> CRF:
@@ -28,6 +33,31 @@ def read(file: File) -> CRF:
     return crf
 
 
+class _Scored:
+    """A sequence, scored once for all that is asked about it."""
+
+    def __init__(self, crf: CRF, xseq: Items | ItemSequence) -> None:
+        self._crf, self._numbers = crf, crf._model.space.encoder.labels
+        self.scores = crf._scores_of(list(tokens(xseq)))
+        self.length = len(self.scores.nodes)
+        self._posterior: tuple[float, Array] | None = None
+
+    def number(self, label: str) -> int:
+        if (number := self._numbers.get(label)) is None:
+            raise _Unknown(f"the model has no label {label!r:.60}")
+        return number
+
+    def best(self) -> list[str]:
+        return self._crf._best_of(self.scores.astype(np.float64))
+
+    def posterior(self) -> tuple[float, Array]:
+        """log Z, and the marginals of the labels."""
+        if self._posterior is None:
+            marginals = self.scores.astype(np.float64)
+            self._posterior = self._crf._paths.marginals(marginals, _ONE)[0], marginals.nodes
+        return self._posterior
+
+
 class Tagger:
     """Answers for the sequence last given to `set` or `tag`, so it serves one thread at a time."""
 
@@ -36,8 +66,7 @@ class Tagger:
 
     def _use(self, crf: CRF | None) -> None:
         self._crf = crf
-        self._xseq: list[object] = []
-        self._marginals: Array | None = None
+        self._current: _Scored | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         own = type(self) is Tagger
@@ -69,35 +98,37 @@ class Tagger:
 
     def set(self, xseq: Items | ItemSequence) -> None:
         """Make a sequence the current one."""
-        self._use(self.crf)
-        self._xseq = list(tokens(xseq))
+        self._current = _Scored(self.crf, xseq)
+
+    @property
+    def _sequence(self) -> _Scored:
+        return self._current or _Scored(self.crf, [])
 
     def tag(self, xseq: Items | ItemSequence | None = None) -> list[str]:
         """The best labels for a sequence, which becomes the current one."""
         if xseq is None:
-            return self.crf.predict([self._xseq])[0]
-        self.set(given := list(tokens(xseq)))
-        return self.crf.predict([given])[0]  # not the current one, which another thread may set
+            return self._sequence.best()
+        self._current = given = _Scored(self.crf, xseq)
+        return given.best()  # not the current one, which another thread may set
 
     def probability(self, yseq: Iterable[str]) -> float:
         """p(yseq | the current sequence)."""
-        for label in (labels := list(yseq)):
-            self._number(label)
-        return math.exp(self.crf.log_probability([self._xseq], [labels])[0])
+        sequence = self._sequence
+        labelling = np.array(list(map(sequence.number, yseq)), np.int64)
+        if len(labelling) != sequence.length:
+            raise ValueError(
+                f"the sequence has {sequence.length} tokens but {len(labelling)} labels: "
+                "the lengths must match"
+            )
+        return math.exp(output_scores(sequence.scores, labelling)[0] - sequence.posterior()[0])
 
     def marginal(self, y: str, pos: int) -> float:
         """The probability of the label y at a position of the current sequence."""
-        column = self._number(y)
-        if not 0 <= pos < len(self._xseq):
-            raise _Unknown(f"there is no position {pos}: the sequence has {len(self._xseq)}")
-        if self._marginals is None:
-            self._marginals = self.crf.predict_marginals([self._xseq])[0]
-        return float(self._marginals[pos, column])
-
-    def _number(self, label: str) -> int:
-        if (number := self.crf._model.space.encoder.labels.get(label)) is None:
-            raise _Unknown(f"the model has no label {label!r:.60}")
-        return number
+        sequence = self._sequence
+        column = sequence.number(y)
+        if not 0 <= pos < sequence.length:
+            raise _Unknown(f"there is no position {pos}: the sequence has {sequence.length}")
+        return sequence.posterior()[1].item(pos, column)
 
     def info(self) -> Info:
         """The model's `labels`, `attributes`, `state_features`, `transitions` and `header`."""

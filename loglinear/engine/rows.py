@@ -54,7 +54,7 @@ class SparseRows(NamedTuple):
     def known(self) -> "SparseRows":
         """Without ABSENT entries."""
         indptr, ids, values = self.indptr.copy(), self.ids.copy(), self.values.copy()
-        size = _drop_absent(indptr, ids, values)
+        size = drop_absent(indptr, ids, values)
         return self if size == len(ids) else SparseRows(indptr, ids[:size], values[:size])
 
     def merged(self) -> "SparseRows":
@@ -63,7 +63,7 @@ class SparseRows(NamedTuple):
             return self
         slots = np.zeros(4 << int(self.sizes.max()).bit_length(), np.int64)
         indptr, ids, values = self.indptr.copy(), self.ids.copy(), np.empty(len(self.ids))
-        size = _merge(indptr, ids, self.values.astype(float, copy=False), values, slots)
+        size = merge_repeats(indptr, ids, self.values.astype(float, copy=False), values, slots)
         if size == len(ids):
             return self
         counts = not len(self.values) and len(ids) < 1 << 24  # which float32 holds exactly
@@ -123,7 +123,8 @@ def join(parts: Sequence[SparseRows]) -> SparseRows:
 
 
 @kernel
-def _drop_absent(indptr: Array, ids: Array, values: Array) -> int:
+def drop_absent(indptr: Array, ids: Array, values: Array) -> int:
+    """In place. Returns how many entries are left."""
     size = lo = 0
     for r in range(1, len(indptr)):
         for e in range(np.uintp(lo), np.uintp(indptr[r])):
@@ -136,7 +137,7 @@ def _drop_absent(indptr: Array, ids: Array, values: Array) -> int:
 
 
 @kernel
-def _merge(indptr: Array, ids: Array, values: Array, sums: Array, slots: Array) -> int:
+def merge_repeats(indptr: Array, ids: Array, values: Array, sums: Array, slots: Array) -> int:
     """`slots` is a hash table of 1 + the entry that holds an id; those of earlier rows are free."""
     size = lo = 0
     for r in range(1, len(indptr)):

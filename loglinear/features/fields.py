@@ -11,7 +11,8 @@ from loglinear.features.conjunctions import cut, intern
 from loglinear.features.frames import Frame
 from loglinear.features.index import Namer, Vocabulary
 from loglinear.features.names import Names
-from loglinear.features.outputs import as_features, gather, not_finite, of_dicts
+from loglinear.features.outputs import as_features, gather, not_finite
+from loglinear.features.records import read_records
 from loglinear.features.sites import Sites
 from loglinear.features.template import BulkTemplate
 
@@ -55,10 +56,8 @@ class Given(_Records, name="Given"):
         return as_features(record)
 
     def _named(self, records: Any, fail: Any) -> tuple[Names, Array, Array]:
-        kinds = set(map(type, records))
-        if kinds == {dict} and (found := of_dicts(records)):
-            return found
-        return gather(records, fail).packed() if kinds == {list} else super()._named(records, fail)
+        found = read_records(records) if isinstance(records, list) else None
+        return found or super()._named(records, fail)
 
 
 class Fields(_Records, name="Fields"):

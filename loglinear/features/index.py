@@ -38,13 +38,18 @@ class Index:
     def __reduce__(self) -> Any:
         return Index, self.arrays(), {"growing": self.growing}
 
+    @property
+    def table(self) -> tuple[Array, Array]:
+        """The `slots` and the `known` keys, as `find_keys` takes them."""
+        return self._slots, self._keys
+
     def _make_room(self, names: int) -> None:
         keys = self._keys[: self._size]
         self._slots = np.zeros(2 << max(names, _LEAST_ROOM).bit_length(), np.uint32)
         self._keys = np.empty(len(self._slots) // 2, np.int64)
         if len(keys):
             ids, fresh = np.empty(len(keys), np.uint32), np.empty(len(keys), np.int64)
-            if _find(keys, 0, self._slots, self._keys, 0, ids, fresh)[1] < len(keys):
+            if find_keys(keys, 0, self._slots, self._keys, 0, ids, fresh)[1] < len(keys):
                 raise ValueError("the vocabulary repeats a name")
 
     def ids(self, keys: Array, namer: Namer) -> Array:
@@ -52,7 +57,7 @@ class Index:
         ids, done = np.empty(len(keys), np.uint32), 0
         while done < len(keys):
             fresh = np.empty(len(keys) - done, np.int64) if self.growing else _NOWHERE
-            done, added = _find(keys, done, self._slots, self._keys, self._size, ids, fresh)
+            done, added = find_keys(keys, done, self._slots, self._keys, self._size, ids, fresh)
             if added:
                 data, bounds = namer(fresh[:added])
                 self._pieces.append(data)
@@ -149,7 +154,7 @@ def _home(key: int, mask: Any) -> Any:
 
 
 @kernel
-def _find(
+def find_keys(
     keys: Array, start: int, slots: Array, known: Array, size: int, ids: Array, fresh: Array
 ) -> tuple[int, int]:
     """Linear probing; a slot holds 1 + an id. Given room in `fresh`, lists the entries it adds.

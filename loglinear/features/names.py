@@ -19,14 +19,15 @@ _NO_POWERS = np.empty(0, np.int64)
 _FEW_BYTES = 256  # so few that hashing each name afresh beats making a table
 
 
-def _encode(text: str) -> bytearray:
+def encoded(text: str) -> bytearray:
+    """UTF-8, in which a lone surrogate is kept."""
     return bytearray(text, "utf-8", "surrogatepass")
 
 
 def key_of(name: str) -> int:
     """The key of one name."""
     key = 0
-    for byte in _encode(name):
+    for byte in encoded(name):
         key = (key * BASE + byte + 1) % PRIME
     return key
 
@@ -46,10 +47,10 @@ class Names(NamedTuple):
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Names":
         """From Python strings; a TypeError if any is not one."""
-        data = np.frombuffer(_encode("\0".join(strings) + "\0"), np.uint8)
+        data = np.frombuffer(encoded("\0".join(strings) + "\0"), np.uint8)
         starts, ends = np.empty(len(strings) + 1, np.int64), np.empty(len(strings) + 1, np.int64)
-        if _cut_at_nuls(data, starts, ends) != len(strings):  # some hold a NUL of their own
-            starts = offsets([len(_encode(string)) + 1 for string in strings])
+        if cut_at_nuls(data, starts, ends) != len(strings):  # some hold a NUL of their own
+            starts = offsets([len(encoded(string)) + 1 for string in strings])
             ends[:-1] = starts[1:] - 1
         return cls(data, starts[:-1], ends[:-1])
 
@@ -75,7 +76,7 @@ class Names(NamedTuple):
     def keys(self, prefix: str = "") -> Array:
         """The key of each name after a prefix."""
         keys = np.empty(len(self.starts), np.int64)
-        _hash(*self, key_of(prefix), keys, _NO_POWERS)
+        hash_names(*self, key_of(prefix), keys, _NO_POWERS)
         return keys
 
     def keys_and_powers(self) -> Array:
@@ -84,12 +85,12 @@ class Names(NamedTuple):
         if len(self.starts) > len(self.data) // 2 > _FEW_BYTES:  # they overlap, or are tiny
             _hash_spans(*self, np.empty((2, len(self.data) + 1), np.int64), both)
         else:
-            _hash(*self, 0, both[0], both[1])
+            hash_names(*self, 0, both[0], both[1])
         return both
 
     def take(self, chosen: Array, prefix: str = "") -> tuple[Array, Array]:
         """The data and bounds of the chosen names, each after a prefix, packed end to end."""
-        head = np.frombuffer(_encode(prefix), np.uint8)
+        head = np.frombuffer(encoded(prefix), np.uint8)
         starts, ends = self.starts[chosen], self.ends[chosen]
         bounds = offsets(ends - starts + len(head))
         data = np.empty(bounds[-1], np.uint8)
@@ -98,7 +99,7 @@ class Names(NamedTuple):
 
 
 @kernel
-def _cut_at_nuls(data: Array, starts: Array, ends: Array) -> int:
+def cut_at_nuls(data: Array, starts: Array, ends: Array) -> int:
     """Write the spans that the NULs end, while there is room; return how many NULs there are."""
     count = starts[0] = 0
     for at in range(len(data)):
@@ -110,7 +111,10 @@ def _cut_at_nuls(data: Array, starts: Array, ends: Array) -> int:
 
 
 @kernel
-def _hash(data: Array, starts: Array, ends: Array, head: int, keys: Array, powers: Array) -> None:
+def hash_names(
+    data: Array, starts: Array, ends: Array, head: int, keys: Array, powers: Array
+) -> None:
+    """The key of each name after one whose key is `head`; and its power, given room for it."""
     for i in range(len(keys)):
         key, power = head, 1
         for at in range(starts[i], ends[i]):

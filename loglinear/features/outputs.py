@@ -92,38 +92,6 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def of_dicts(dicts: list[dict[Any, Any]]) -> tuple[Names, Array, Array] | None:
-    """The names, `indptr` and values of dicts, with no string built for each name.
-
-    None if they hold anything unusual, which `gather` must then convert or refuse.
-    """
-    keys: list[Any] = []
-    values: list[Any] = []
-    for features in dicts:
-        keys += features
-        values += features.values()
-    if not (kinds := _plain_kinds(keys, values)):
-        return None
-    texts, numbers = np.full(len(keys), str in kinds), np.ones(len(keys))
-    if kinds != {str}:
-        if str in kinds:
-            texts = np.fromiter(map(type, values), object, len(keys)) == np.array(str)
-        cells = np.fromiter(values, object, len(keys))
-        try:
-            numbers[~texts], cells[~texts] = cells[~texts], ""
-        except OverflowError:
-            return None
-        values = cells.tolist()
-    if not np.isfinite(numbers).all():
-        return None
-    parts = [""] * (2 * len(keys))
-    parts[::2], parts[1::2] = keys, values
-    data, starts, ends = Names.of(parts)
-    data[ends[::2]] = ord(":")  # in place of the NUL after each key
-    names = Names(data, starts[::2].copy(), np.where(texts, ends[1::2], ends[::2]))
-    return names, offsets(list(map(len, dicts))), ONES if (numbers == 1).all() else numbers
-
-
 def _plain_kinds(keys: list[Any], values: list[Any]) -> set[type]:
     """The types of the values, if all are text or plain numbers and every key is text."""
     kinds = set(map(type, values))

@@ -157,6 +157,35 @@ class Shape(_Spelling, name="Shape"):
         return list(map(_shape, words))
 
 
+class Speller:
+    """Several of the templates above at once, for a few tokens: each column is read only once."""
+
+    def __init__(self, leaves: Sequence[_Spelling]) -> None:
+        keys = [(type(leaf)._words, leaf.column) for leaf in leaves]
+        readers = {key: leaf._words for key, leaf in zip(keys, leaves, strict=True)}
+        self._readers = list(readers.values())
+        self._spells = [
+            (leaf.spell, 2 * list(readers).index(key) + leaf.lower)
+            for key, leaf in zip(keys, leaves, strict=True)
+        ]
+
+    @classmethod
+    def of(cls, leaves: Sequence[Any]) -> "Speller | None":
+        """None unless there are some templates, and all are of those kinds."""
+        kinds = set(map(type, leaves))
+        return (
+            cls(leaves) if kinds and kinds <= {Word, Column, Lower, Prefix, Suffix, Shape} else None
+        )
+
+    def __call__(self, tokens: Sequence[Any]) -> Iterable[tuple[str, ...]]:
+        """For each token, the name that each template gives it."""
+        forms: list[list[str]] = []
+        for read in self._readers:
+            words = read(tokens)
+            forms += words, list(map(str.lower, words))
+        return zip(*[spell(forms[form]) for spell, form in self._spells], strict=True)
+
+
 class Vectors(FeatureTemplate, name="Vectors"):
     """A dense vector for each token: the array in one of its columns, or its entry in `table`.
 

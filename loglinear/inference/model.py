@@ -14,6 +14,7 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import map_ahead, serial_blas
 from loglinear.inference.result import Result, Search
+from loglinear.inference.short_path import ShortPath
 from loglinear.structures.base import Scores, Structure
 from loglinear.tagging import Grammar
 
@@ -87,6 +88,11 @@ class Model:
         # No block reads the flat vector, so it need not be widened.
         grids = zip(layout.grids, layout.split(weights), strict=True)
         return [np.empty(0), *(grid.spread(w, np.float64) for grid, w in grids)]
+
+    @cached_property
+    def short_path(self) -> ShortPath | None:
+        """The quick way to the scores of one sequence, if this kind of model has one."""
+        return ShortPath.of(self.predictor.space, self.predictor.operands)
 
     def run(
         self, encoded: Encoded, function: Callable[[Scores, Minibatch], T], threads: int

@@ -98,12 +98,35 @@ class PathModel(LogLinear):
                 raise _infeasible(portion.numbers[filled][stuck.argmax()])
         return self._answers(best, bounds, encoded.graph)
 
+    def _scores_alone(self, X: Examples, allowed: Targets | None) -> Scores | None:
+        """The scores by the short path, if X is one sequence that can take it."""
+        if allowed is not None or type(X) is not list or len(X) != 1:
+            return None
+        short = self._model.short_path
+        return None if short is None else short.scores(X[0])
+
+    def _scores_of(self, x: Any) -> Scores:
+        """The scores of one example, by whichever path it can take."""
+        if scores := self._scores_alone([x], None):
+            return scores
+        ((_, encoded),) = self._limited([x], None)
+        return self._model.run(encoded, lambda scores, _: scores, 1)[0]
+
+    def _best_of(self, scores: Scores) -> list[Any]:
+        """The best labelling of one chain. It overwrites the scores."""
+        best = self._best(scores)
+        if len(best) and best[-1] < 0:
+            raise _infeasible(0)
+        return self._model.space.labels[best].tolist()
+
     def _predict(self, portion: Portion) -> list[list[Any]]:
         return self._decode(portion, self._encode(portion))
 
     @per_partition
     def predict(self, X: Examples, *, allowed: Targets | None = None) -> list[list[Any]]:
         """The most probable y for each x."""
+        if scores := self._scores_alone(X, allowed):
+            return Answers([self._best_of(scores)])
         return Answers([y for data in self._limited(X, allowed) for y in self._decode(*data)])
 
     def _marginals(self, X: Examples, allowed: Targets | None) -> Iterator[tuple[Encoded, Array]]:

@@ -17,7 +17,8 @@ from loglinear.features.frames import OTHERS, Cells, Frame, Key, Series
 from loglinear.features.index import Index, Vocabulary
 from loglinear.features.matrices import ColumnCountError
 from loglinear.features.names import Names
-from loglinear.features.outputs import gather, of_dicts
+from loglinear.features.outputs import gather
+from loglinear.features.records import read_records
 from loglinear.features.sites import Sites
 from loglinear.features.tabular import columns, values
 from loglinear.features.tabular.assembly import as_matrix, as_rows, narrowed
@@ -288,7 +289,7 @@ def _of_others(rows: list[dict[str, object]], sites: Sites, vocabulary: Vocabula
         return sites.error(Tabular.label, row, problem)
 
     numeric = {type(value) for row in rows for value in row.values()} <= {int, float}
-    names, indptr, amounts = (numeric and of_dicts(rows)) or gather(
+    names, indptr, amounts = (numeric and read_records(rows)) or gather(
         map(features, rows), fail
     ).packed()
     return SparseRows(indptr, vocabulary.ids_of(names), amounts).known()
