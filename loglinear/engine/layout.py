@@ -185,7 +185,7 @@ class Layout:
         cells, weights = np.empty(room, np.uint32), np.empty(room, np.uint32)
         amounts = np.empty(room if len(values) else 0, dtype)
         lookup = grid.table_rows, grid.starts, grid.weight_columns, grid.width, self.starts[number]
-        m, n = _split(
+        m, n = split_rows(
             indptr,
             ids,
             values,
@@ -248,7 +248,7 @@ class Layout:
 
 
 @kernel
-def _split(
+def split_rows(
     indptr: Array,
     ids: Array,
     values: Array,

@@ -16,7 +16,7 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import kernel
 from loglinear.engine.kernels import add_cells, score_rows
-from loglinear.engine.layout import _split as split_rows
+from loglinear.engine.layout import split_rows
 from loglinear.engine.rows import SparseRows, drop_absent, merge_repeats
 from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.fields import Given
