@@ -19,6 +19,7 @@ from loglinear.io.texts import files_in
 from loglinear.spans.annotations import Annotation, checked
 
 _OFFSETS = re.compile(r'"(?:start|start_offset|ner)"\s*:|\[\s*\d+\s*,\s*\d+\s*,\s*"')
+_NESTED = re.compile(r"'(labels?|entities|ents|spans|annotations)': \[[\[{]")
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
 
 
@@ -40,14 +41,14 @@ def holds_spans(source: Source, keys: Keys) -> bool:
         return source.format == "spans"
     if not _OFFSETS.search(_head(source)):
         return False
-    for _, value in chain.from_iterable(_values(source.preview())):
+    for place, value in chain.from_iterable(_values(source.preview())):
         if isinstance(value, dict) and isinstance(value.get(keys.spans or "label"), str | int):
             return False
         try:
             if any(record.spans for record in records_of(value, keys)):
                 return True
-        except ValueError:  # a table has no such pairs, so the reader of spans should explain
-            return bool(re.search(r"'(labels?|entities|ents|spans)': \[[\[{]", repr(value)))
+        except ValueError:  # unless it could be a table's row, the reader of spans explains
+            return not place.line or bool(_NESTED.search(repr(value)))
     return False
 
 
@@ -160,10 +161,15 @@ def _values(source: Source) -> Iterator[list[tuple[_Place, Any]]]:
 
 def _parsed(source: Source, line: int, text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=_number)
     except (ValueError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         raise source.error(line, f"this is not JSON: {getattr(error, 'msg', error)}") from None
+
+
+def _number(text: str) -> float:
+    """An offset that has been through a data frame may read 7.0."""
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def _items(place: _Place, value: Any) -> list[tuple[_Place, Any]]:

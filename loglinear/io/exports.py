@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from loglinear import tagging
 from loglinear.escaping import listed
+from loglinear.io.labels import visible
 
 _USUAL = ("label", "labels", "entities", "ents", "spans", "annotations")  # keys of lists of spans
 
@@ -97,7 +98,7 @@ def _marked(item: Any) -> list[Marked]:
     """One for each label that a region has."""
     match item:
         case [int(start), int(stop), str(label), *_]:
-            return [Marked(start, stop, label)]
+            return [Marked(start, stop, visible(label))]
         case (
             {"start": int(start), "end": int(stop)}
             | {"start": int(start), "stop": int(stop)}
@@ -106,7 +107,7 @@ def _marked(item: Any) -> list[Marked]:
             labels, quote = item.get("labels", [item.get("label")]), item.get("text")
             if isinstance(labels, list) and all(isinstance(one, str | int) for one in labels):
                 quote = quote if isinstance(quote, str) else None
-                return [Marked(start, stop, str(label), quote) for label in labels]
+                return [Marked(start, stop, visible(str(label)), quote) for label in labels]
     raise ValueError(f"a span needs a label, and whole numbers as its offsets: {item!r:.80}")
 
 

@@ -153,6 +153,17 @@ def test_a_bad_record_is_named(tmp_path, record, message):
             read(tmp_path / "a.json", [doccano(*DATA[0]), record], layout)
 
 
+def test_untidy_numbers_and_labels_are_read_as_meant(tmp_path):
+    record = {"text": "Ann Lee", "label": [[0.0, 7.0, " PER "]]}
+    assert read(tmp_path / "a.jsonl", [record]) == [("Ann Lee", [(0, 7, "PER")])]
+
+
+def test_a_first_task_that_is_bad_is_not_taken_for_a_table(tmp_path):
+    for layout in LAYOUTS:
+        with pytest.raises(DataError, match="which is the text"):
+            read(tmp_path / "a.json", [label_studio(*DATA[0]) | {"data": {}}], layout)
+
+
 def test_a_table_with_labels_is_still_a_table(tmp_path):
     rows = [{"text": text, "label": "ab"[n % 2], "at": y} for n, (text, y) in enumerate(DATA)]
     (path := tmp_path / "a.jsonl").write_text(LAYOUTS["lines"](rows))
