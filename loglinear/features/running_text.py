@@ -65,10 +65,12 @@ class TextTemplate(FeatureTemplate):
 
     kind = "window"
 
-    def extract(self, tokens: Sequence[Any], t: int) -> Iterable[str]:
+    def extract(self, tokens: Sequence[Any], t: int) -> Iterable[str | tuple[str, float]]:
         sites = Sites(list(tokens), np.array([0, len(tokens)]), [0])
-        (names, indptr, _), t = self.outputs(sites).packed(), range(len(tokens))[t]
-        return names.picked(np.arange(indptr[t], indptr[t + 1])).strings()
+        (names, indptr, values), t = self.outputs(sites).packed(), range(len(tokens))[t]
+        own = np.arange(indptr[t], indptr[t + 1])
+        found, amounts = names.picked(own).strings(), values[own] if len(values) else values
+        return found if (amounts == 1).all() else zip(found, amounts.tolist(), strict=True)
 
 
 class Gap(TextTemplate, name="Gap"):

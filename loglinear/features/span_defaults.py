@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from loglinear.features.defaults import token_templates
 from loglinear.features.running_text import UNSPACED, Gap
+from loglinear.features.runs import Runs
 from loglinear.features.template import FeatureTemplate
 from loglinear.features.tokens import Lower, Shape
 
 _TEXTS, _CHARACTERS = 2000, 200  # that are looked at, in all and of each text
+_SENTENCE = 100  # characters, within which a word tells the topic
 
 
 def span_templates(texts: Iterable[str]) -> list[FeatureTemplate]:
@@ -29,4 +31,6 @@ def _of_characters() -> list[FeatureTemplate]:
         shape.at(-1) * shape * shape.at(1),
         lower * shape.at(-1, 1),
         shape * lower.at(-1, 1),
+        Runs(),
+        Runs(_SENTENCE),
     ]

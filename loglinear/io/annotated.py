@@ -18,7 +18,7 @@ from loglinear.io.source import Source
 from loglinear.io.texts import files_in
 from loglinear.spans.annotations import Annotation, checked
 
-_OFFSETS = re.compile(r'"(?:start|start_offset|ner)"\s*:|\[\s*\d+\s*,\s*\d+\s*,\s*"')
+_OFFSETS = re.compile(r'"(?:start|start_offset|ner)"\s*:|\[\s*[\d.]+\s*,\s*[\d.]+\s*,\s*"')
 _NESTED = re.compile(r"'(labels?|entities|ents|spans|annotations)': \[[\[{]")
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
 
