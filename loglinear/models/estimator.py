@@ -19,6 +19,7 @@ from loglinear.encoding.labels import numbered
 from loglinear.encoding.portions import Portion
 from loglinear.encoding.targets import noting
 from loglinear.engine.arrays import Array
+from loglinear.features.matrices import ColumnCountError
 from loglinear.inference.model import Model
 from loglinear.insight.diagnostics import Diagnostics
 from loglinear.parallel.shards import Shards
@@ -89,7 +90,10 @@ class LogLinear(Settings, Persistent, Diagnostics):
         if classes is not None and self.structure.enumerated:
             numbered(known := dict[Hashable, int](), list(classes), learn=True)
             learner._announced = tuple(known)
-        self._fitted = learner.fit(X, y, sample_weight, **data)._model
+        try:
+            self._fitted = learner.fit(X, y, sample_weight, **data)._model
+        except ColumnCountError as error:
+            raise ColumnCountError(error.found, error.expected, type(self).__name__) from None
         return self
 
     def _fit(
