@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from loglinear.contract.errors import ConvergenceWarning
     from loglinear.encoding.portions import Parts
+    from loglinear.insight.validation import validate
     from loglinear.loading import load
     from loglinear.models.crf import CRF
     from loglinear.models.estimator import LogLinear
@@ -35,6 +36,7 @@ __all__ = [
     "Tokenizer",
     "check_structure",
     "load",
+    "validate",
 ]
 
 # Names load on first use, so that `loglinear --help` and the readers do not wait for numba.
@@ -54,6 +56,7 @@ _HOMES = {
     "Tokenizer": "spans.tokenizers",
     "check_structure": "structures",
     "load": "loading",
+    "validate": "insight.validation",
 }
 
 

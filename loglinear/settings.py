@@ -23,7 +23,7 @@ class Settings:
     l1: float = 0.0
     margin: float = 0.0
     bias: bool | None = None
-    pairs: str = "all"
+    pairs: str = "auto"
     transitions: str = "all"
     min_count: float = 1
     hash_bits: int | None = None
@@ -63,7 +63,7 @@ class Settings:
         for name in ("max_iter", "patience"):
             need(name, whole(getattr(self, name)), "a whole number from 1")
         for name, choices in {
-            "pairs": ("all", "seen"),
+            "pairs": ("auto", "all", "seen"),
             "transitions": ("auto", "all", "seen", "none"),
             "bias": (None, True, False),
         }.items():

@@ -16,7 +16,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "l1": {"type": float, "metavar": "X", "help": "L1 penalty, which gives exact zeros"},
     "margin": {"type": float, "metavar": "X", "help": "added to each wrong part, in training only"},
     "bias": {"action": BooleanOptionalAction, "help": "a weight for each label"},
-    "pairs": {"metavar": "all|seen", "help": "which pairs of feature and label get a weight"},
+    "pairs": {"metavar": "auto|all|seen", "help": "which pairs of feature and label get a weight"},
     "transitions": {"metavar": "auto|all|seen|none", "help": "which label pairs get a weight"},
     "order": {"type": int, "metavar": "1|2", "help": "2 gives weights to triples of labels too"},
     "constraints": {
@@ -70,6 +70,7 @@ def parser() -> ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, add_flags, purpose in (
         ("train", _train, "fit a tagger to sequences or spans, or a classifier to other data"),
+        ("validate", _validate, "cross-validate the model that train would fit"),
         ("predict", _predict, "write an answer for each example"),
         ("evaluate", _evaluate, "score a model on labelled data"),
         ("inspect", _inspect, "show what a model learned"),
@@ -118,7 +119,36 @@ def _train(command: ArgumentParser) -> None:
     add("--verbose", action="store_true", default=True, help="show progress, as is the default")
     add("-q", "--quiet", dest="verbose", action="store_false", help="show no progress")
     _reading(command)
+    _fitting(command)
 
+    add = command.add_argument_group("cluster").add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="train on this Dask cluster, a file to a task")
+    add("--workers", type=values.count, metavar="N", help="train on a local Dask cluster")
+
+
+def _validate(command: ArgumentParser) -> None:
+    command.usage = "%(prog)s DATA... [options]"
+    add = command.add_argument
+    add("data", nargs="+", metavar="DATA", help="files, globs, folders, or - for standard input")
+    add("--folds", type=values.count, default=5, metavar="N", help="how many; by default 5")
+    add(
+        "--search",
+        type=values.search,
+        action="extend",
+        default=[],
+        metavar="NAME[=X,Y]",
+        help="find the best of l2, l1 and margin, as in l2,margin; or of some values: l2=1,0.1",
+    )
+    add("--templates", action="store_true", help="show what each template adds")
+    add("--accuracy", type=float, metavar="X", help="find the threshold that gives this accuracy")
+    add("--top", type=values.count, default=10, metavar="N", help="suspect labels, and errors")
+    add("--json", action="store_true", help="write the report as JSON")
+    command.set_defaults(warm_start=None, scheduler=None, workers=None, verbose=False)
+    _reading(command)
+    _fitting(command)
+
+
+def _fitting(command: ArgumentParser) -> None:
     add = command.add_argument_group("features").add_argument
     add("--template", metavar="FILE", help="CRF++ templates, in place of the default ones")
     add(
@@ -150,16 +180,13 @@ def _train(command: ArgumentParser) -> None:
     add("--base", metavar="A", help="with --candidate, the alternative that others are relative to")
     _parameters(command, *_PARAMETERS)
 
-    add = command.add_argument_group("cluster").add_mutually_exclusive_group().add_argument
-    add("--scheduler", metavar="ADDRESS", help="train on this Dask cluster, a file to a task")
-    add("--workers", type=values.count, metavar="N", help="train on a local Dask cluster")
-
 
 def _predict(command: ArgumentParser) -> None:
     _applying(command)
     add = command.add_argument
     add("--proba", action="store_true", help="add the probability of each answer")
     add("--top", type=values.count, metavar="N", help="the N best answers, with probabilities")
+    add("--threshold", type=float, default=0, metavar="P", help="abstain below this probability")
     add("--explain", action="store_true", help="add the features behind each answer")
 
 

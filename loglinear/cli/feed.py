@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loglinear import Parts
+from loglinear.features.defaults import leading_texts
 from loglinear.features.frames import Frame
 from loglinear.io import Batch, Original, Schema, Source, batches
 from loglinear.io.labels import label_key, visible
@@ -69,6 +70,13 @@ def some_pieces(
     if piece is None:
         others = ", nor in the other files" * (len(sources) > 1)
         raise sources[0].error(None, f"there are no examples in it{others}")
+
+
+def sampled(data: Iterator[Piece]) -> tuple[Piece, Iterator[Piece]]:
+    """A sample to choose default templates by, and all the pieces."""
+    some, texts = leading_texts(next(data), data)
+    sample = Piece(texts, [y for piece in some for y in piece.y]) if texts else some[0]
+    return sample, chain(iter(some), data)
 
 
 def extra_fields(schema: Schema) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`loglinear predict`."""
 
+import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from loglinear import CRF, MaxEnt
 from loglinear.cli import console, feed, schemas, spans
 from loglinear.cli.arguments import configure
 from loglinear.escaping import printable
+from loglinear.inference.scoring import abstains
 from loglinear.io import Original, Schema, conllu
 
 
@@ -30,6 +32,8 @@ def run(args: Namespace) -> None:
     """Write one answer for each example, a piece of the input at a time."""
     configure(model := loglinear.load(args.model, accept_edits=args.accept_edits), args)
     sources, schema = schemas.data_for(model, args, labelled=False)
+    if abstains(args.threshold) and (args.top or not isinstance(model, MaxEnt | CRF)):
+        raise ValueError("--threshold withholds the one answer of a classifier or of a CRF")
     if schema.kind == "spans":
         spans.predict(model, sources, schema, args)
         return
@@ -67,10 +71,18 @@ def _classified(
 ) -> Iterable[str]:
     n, names = args.top or int(args.proba), feed.answers(model, piece, schema)
     if names is None and not n:
-        return [f"{shown[label]}\n" for label in model.predict(piece.x).tolist()]
+        found = model.predict(piece.x, threshold=args.threshold).tolist()
+        return [f"{shown.get(label, '')}\n" for label in found]
     logs = model.predict_log_proba(piece.x, **piece.extras)
-    if names is None:
-        return _ranked(logs, list(shown.values()), n)
+    lines = _ranked(logs, list(shown.values()), n) if names is None else _chosen(logs, names, n)
+    if not args.threshold:
+        return lines
+    sure = (np.exp(row.max()) >= args.threshold for row in logs)
+    each = zip(lines, sure, strict=True)
+    return [line if keep else re.sub(r"^[^\t\n]*", "", line) for line, keep in each]
+
+
+def _chosen(logs: list[NDArray[np.float64]], names: list[list[str]], n: int) -> list[str]:
     return [
         _ranked(row[None], list(map(printable, some)), n)[0]
         if n
@@ -99,9 +111,12 @@ def _tagged(
         return
     numbers = {label: number for number, label in enumerate(shown)}
     marginals = model.predict_marginals(piece.x) if args.proba else [None] * len(piece.y)
-    for tags, table in zip(model.predict(piece.x), marginals, strict=True):
+    best = model.predict(piece.x)
+    kept = model.predict(piece.x, threshold=args.threshold) if args.threshold else best
+    for tags, sure, table in zip(best, kept, marginals, strict=True):
         own = () if table is None else table[range(len(tags)), [numbers[tag] for tag in tags]]
-        yield _Tagging([[shown[tag] for tag in tags]], "", [f"{chance:.6g}" for chance in own])
+        answers = [shown.get(tag, "_") for tag in sure]
+        yield _Tagging([answers], "", [f"{chance:.6g}" for chance in own])
 
 
 def _beside(original: Original, tagging: _Tagging, explanation: str) -> str:

@@ -9,12 +9,14 @@ from loglinear.cli.feed import Piece
 from loglinear.columns import Header
 from loglinear.escaping import listed, quoted
 from loglinear.features import FeatureTemplate
-from loglinear.features.defaults import default_templates, separator_of, table_templates
+from loglinear.features.defaults import default_templates, table_templates, templates_for_tags
 from loglinear.features.fields import Given
 from loglinear.features.tabular.survey import Survey
+from loglinear.features.tabular.template import table_among
 from loglinear.io import Schema, Source
 
 _TEXT_OPTIONS = ("ngrams", "weighting", "lowercase")
+_Text = features.Words | features.Characters
 
 
 def read_a_table(args: Namespace) -> bool:
@@ -69,6 +71,31 @@ def _lexicon(path: str, encoding: str) -> features.Lexicon:
     return lexicon
 
 
+def for_folds(
+    args: Namespace, schema: Schema, sample: Piece, survey: Survey | None
+) -> list[FeatureTemplate] | None:
+    """What the flags ask for, less what each fold must learn from its own training set."""
+    templates = chosen(args, schema, sample, survey, None)
+    usual, asked = _leave_text_alone(args), args.features or args.template or args.lexicon
+    if usual and schema.kind in ("text", "tokens", "spans") and not asked:
+        return None
+    if templates is None or survey is None or (table := table_among(templates)) is None:
+        return templates
+    kinds = {kind: table.names(kind) for kind in ("text", "numbers", "categories", "dates")}
+    kinds["ignore"] = table.names("ignored")
+    if usual:  # the table brings the templates of its text
+        theirs = set(map(repr, table_templates(survey)))
+        templates = [template for template in templates if repr(template) not in theirs]
+    else:
+        kinds["ignore"] += kinds["text"]
+        kinds["text"] = ()
+    return [*(t for t in templates if t is not table), table.changed(columns=None, **kinds)]
+
+
+def _leave_text_alone(args: Namespace) -> bool:
+    return all(getattr(args, name) is None for name in (*_TEXT_OPTIONS, "characters"))
+
+
 def _default(
     args: Namespace, schema: Schema, sample: Piece, survey: Survey | None
 ) -> list[FeatureTemplate]:
@@ -78,16 +105,21 @@ def _default(
     if schema.kind == "spans":
         return features.span_templates(sample.x)
     if schema.kind in ("tokens", "columns"):
-        return features.token_templates(schema.width or 1, separator_of(sample.y))
+        return templates_for_tags(schema.width or 1, sample.y)
     if schema.kind == "fields" and survey is not None:
-        found = table_templates(survey)
+        found: list[FeatureTemplate] | None = table_templates(survey)
     else:
-        found = [Given()] if schema.is_sequence else default_templates(sample.x, False) or []
-    return [_changed(template, args) for template in found]
+        found = [Given()] if schema.is_sequence else default_templates(sample.x, False, sample.y)
+    found = found or []
+    if _leave_text_alone(args):
+        return found
+    # These flags describe one template for each text, which takes the place of the default ones.
+    texts = {t.field: t for t in reversed(found) if isinstance(t, _Text)}
+    return [_changed(t, args) for t in found if not isinstance(t, _Text) or texts[t.field] is t]
 
 
 def _changed(template: FeatureTemplate, args: Namespace) -> FeatureTemplate:
-    if not isinstance(template, features.Words | features.Characters):
+    if not isinstance(template, _Text):
         return template
     kinds = {None: type(template), True: features.Characters, False: features.Words}
     given = {name: value for name in _TEXT_OPTIONS if (value := getattr(args, name)) is not None}

@@ -5,7 +5,6 @@ import unicodedata
 import warnings
 from argparse import Namespace
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ def run(args: Namespace) -> None:
     start = time.perf_counter()
     if [*args.data, *args.test, *args.validation].count("-") > 1:
         raise ValueError("standard input can be read only once")
-    model, sources, schema, survey = _open(args)
+    model, sources, schema, survey = opened(args)
     test, validation = (paths.sources(p, args, schema.format) for p in (args.test, args.validation))
     taken = paths.inputs(args, sources + test + validation)
     paths.check_output("-o", args.output, taken, "a model", _is_model)
@@ -52,7 +51,7 @@ def _is_model(path: Path) -> bool:
         return file.read(len(container.MAGIC)).startswith((container.MAGIC, crfsuite.MAGIC))
 
 
-def _open(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
+def opened(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
     """The estimator with its parameters set, the training files and their schema."""
     if args.warm_start:
         model = loglinear.load(args.warm_start, accept_edits=args.accept_edits)
@@ -85,8 +84,7 @@ def _fit(
     labels = old.classes_.tolist() if old else ()
     # An old model's matrix cannot grow, and new columns must not be dropped in silence.
     strict = replace(schema, sparse=False) if old and schema.kind == "matrix" else schema
-    data = feed.some_pieces(sources, strict, labels)
-    sample = next(data)
+    sample, data = feed.sampled(feed.some_pieces(sources, strict, labels))
     model.features = templates.chosen(args, schema, sample, survey, old)
     model.check_savable()
     if args.verbose:
@@ -94,7 +92,7 @@ def _fit(
         console.say(f"templates: {templates.describe(model.features)}")
     if survey is not None and schema.kind == "fields" and schema.imputed:
         survey.warn_of_leaks(survey.decided())
-    data, unsized = chain([sample], data), schema.kind == "matrix" and schema.width is None
+    unsized = schema.kind == "matrix" and schema.width is None
 
     def fit(X: Any, y: Any, extras: dict[str, Any], schema: Schema) -> Schema:
         held = feed.streams(feed.pieces(validation, schema, labels), schema)

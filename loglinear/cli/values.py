@@ -46,6 +46,18 @@ def l2(text: str) -> Any:
         ) from None
 
 
+def search(text: str) -> list[tuple[str, list[float] | None]]:
+    """NAME,... for their usual values, or NAME=NUMBER,..."""
+    name, equals, given = (part.strip() for part in text.partition("="))
+    if not equals:
+        return [(name.replace("-", "_"), None) for name in names(text)]
+    try:
+        numbers = [int(one) if one.isdecimal() else float(one) for one in names(given)]
+    except ValueError:
+        raise ArgumentTypeError(f"expected NAME,... or NAME=NUMBER,..., not {text!r}") from None
+    return [(name.replace("-", "_"), numbers)]
+
+
 def class_weight(text: str) -> Any:
     """Balanced, or LABEL=NUMBER pairs."""
     try:

@@ -108,6 +108,11 @@ def separator_of(y: Iterable[Any]) -> str | None:
     return "|" if sum("|" in tag.strip("|") for tag in tags) > len(tags) / 2 else None
 
 
+def templates_for_tags(columns: int, y: Iterable[Any]) -> list[FeatureTemplate]:
+    """The `token_templates` that suit the tags of some sequences."""
+    return token_templates(columns, separator_of(y))
+
+
 def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTemplate]:
     """A segment's spelling, ends and neighbours, and whether any lexicon among `sources` has it."""
     units, length = _sample(units_of(texts).items), Length(_LONG_SEGMENT)

@@ -11,6 +11,7 @@ from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
+from loglinear.insight.verdicts import Verdict, of_sites
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
 from loglinear.structures import Chain, SecondOrderChain, Structure
@@ -85,6 +86,9 @@ class CRF(PathModel):
             for encoded, table in self._marginals(X, allowed)
             for lo, hi in itertools.pairwise(encoded.bounds.tolist())
         ]
+
+    def _verdict(self, portion: Portion, encoded: Encoded) -> Verdict:
+        return of_sites(self, portion, encoded)
 
     def score(
         self,

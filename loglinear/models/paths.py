@@ -15,6 +15,7 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
+from loglinear.inference.scoring import abstains
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
 from loglinear.structures import Scores
@@ -90,13 +91,16 @@ class PathModel(LogLinear):
     def _best(self, scores: Scores) -> Array:
         return self._paths.best(self._constrain(scores))
 
-    def _decode(self, portion: Portion, encoded: Encoded) -> list[list[Any]]:
+    def _labelling(self, portion: Portion, encoded: Encoded) -> Array:
         best, bounds = self._run(encoded, _within_allowed(self._best)), encoded.bounds
         if len(best) and best[best.argmin()] < 0:
             filled = bounds[1:] > bounds[:-1]
             if (stuck := best[bounds[1:][filled] - 1] < 0).any():  # every path labels the last site
                 raise _infeasible(portion.numbers[filled][stuck.argmax()])
-        return self._answers(best, bounds, encoded.graph)
+        return best
+
+    def _decode(self, portion: Portion, encoded: Encoded) -> list[list[Any]]:
+        return self._answers(self._labelling(portion, encoded), encoded.bounds, encoded.graph)
 
     def _scores_alone(self, X: Examples, allowed: Targets | None) -> Scores | None:
         """The scores by the short path, if X is one sequence that can take it."""
@@ -119,25 +123,37 @@ class PathModel(LogLinear):
             raise _infeasible(0)
         return self._model.space.labels[best].tolist()
 
+    def _sure(self, threshold: float, portion: Portion, encoded: Encoded) -> list[list[Any]]:
+        best, table = self._labelling(portion, encoded), self._probabilities(encoded)
+        best[table[np.arange(len(best)), best] < threshold] = -1
+        return self._answers(best, encoded.bounds, encoded.graph)
+
     def _predict(self, portion: Portion) -> list[list[Any]]:
         return self._decode(portion, self._encode(portion))
 
     @per_partition
-    def predict(self, X: Examples, *, allowed: Targets | None = None) -> list[list[Any]]:
-        """The most probable y for each x."""
+    def predict(
+        self, X: Examples, *, allowed: Targets | None = None, threshold: float = 0
+    ) -> list[list[Any]]:
+        """The most probable y for each x. A token less probable than `threshold` gets None, and
+        such a segment is left out."""
+        if threshold and abstains(threshold):
+            each = (self._sure(threshold, *data) for data in self._limited(X, allowed))
+            return Answers(itertools.chain.from_iterable(each))
         if scores := self._scores_alone(X, allowed):
             return Answers([self._best_of(scores)])
         return Answers([y for data in self._limited(X, allowed) for y in self._decode(*data)])
 
     def _marginals(self, X: Examples, allowed: Targets | None) -> Iterator[tuple[Encoded, Array]]:
         """Each portion, and the probability of each label at its sites."""
+        return ((encoded, self._probabilities(encoded)) for _, encoded in self._limited(X, allowed))
 
+    def _probabilities(self, encoded: Encoded) -> Array:
         def marginals(scores: Scores) -> Array:
             self._paths.marginals(scores, np.ones(len(scores.bounds) - 1))
             return scores.nodes[:, : scores.labels].copy()
 
-        for _, encoded in self._limited(X, allowed):
-            yield encoded, self._run(encoded, _within_allowed(marginals))
+        return self._run(encoded, _within_allowed(marginals))
 
     @per_partition
     def predict_nbest(self, X: Examples, n: int, *, allowed: Targets | None = None) -> list[Ranked]:

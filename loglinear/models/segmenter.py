@@ -14,11 +14,14 @@ from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array
 from loglinear.features import Lexicon
+from loglinear.insight.verdicts import Verdict, of_segments
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
 from loglinear.structures.arcs import Sources
 from loglinear.structures.graph import Graph
 from loglinear.structures.lattice import Lattice, Segment
+
+_NEGLIGIBLE = 1e-4  # a report shows a segment less probable than this as 0
 
 
 def _lattice(segmenter: "Segmenter") -> Lattice:
@@ -93,6 +96,10 @@ class Segmenter(PathModel):
             for some, (lo, hi) in zip(each, pairwise(cuts), strict=True):
                 results.append(dict(zip(some, chances[lo:hi], strict=True)))
         return results
+
+    def _verdict(self, portion: Portion, encoded: Encoded) -> Verdict:
+        marginals = self.predict_marginals(portion.inputs, above=_NEGLIGIBLE)
+        return of_segments(portion, self._decode(portion, encoded), marginals, _matches)
 
     def log_probability(self, X: Examples, y: Targets, **data: Candidates) -> Array:
         """log p(y | x) for each example: −inf if y has an unknown label, or leaves the lattice."""

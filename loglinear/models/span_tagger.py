@@ -1,7 +1,7 @@
 """Spans of running text, from a linear-chain CRF over its tokens."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import chain
 from typing import Any, Self
@@ -9,10 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
+from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.minibatch import Minibatch
-from loglinear.encoding.portions import Portion, portions
+from loglinear.encoding.portions import Parts, Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.features.span_defaults import span_templates
+from loglinear.insight.verdicts import Segment, Verdict, of_findings
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
 from loglinear.spans import annotations
@@ -47,11 +49,38 @@ class SpanTagger(LogLinear):
         else:
             vars(trainer).pop("_fitted", None)
             sample, X, y, weights = sampled(X, self._need(y), weights)
-            trainer.structure = TextChain.for_data(self.tokenizer, sample)
-            if self.features is None:
-                trainer.features = span_templates(sample.inputs)
+            trainer._settle(sample)
         self._fitted = LogLinear._fit(trainer, X, y, weights, *more)._fitted
         return self
+
+    def _settle(self, sample: Portion) -> None:
+        self.structure = TextChain.for_data(self.tokenizer, sample)
+        if self.features is None:
+            self.features = span_templates(sample.inputs)
+
+    def _examples(
+        self, X: Examples, y: Targets | None, weights: SampleWeight, candidates: Candidates
+    ) -> Iterator[Portion]:
+        return chain.from_iterable(map(in_pieces, portions(X, y, weights, candidates)))
+
+    def _settled(self, training: list[Portion]) -> tuple[Self, Callable[[Portion], Portion]]:
+        texts, spans = Parts(p.inputs for p in training), (y for p in training for y in p.outputs)
+        self._settle(sampled(texts, spans, None)[0])
+        return self, self.structure.tokenized
+
+    def _verdict(self, portion: Portion, encoded: Encoded) -> Verdict:
+        def inside(scores: Scores, _: Minibatch) -> Array:
+            self._chain.marginals(scores, np.ones(len(scores.bounds) - 1))
+            return scores.nodes[:, : scores.labels] @ self._roles.inside
+
+        def at_most(text: int, span: Segment) -> float:
+            first, last = tokens.covering(*(np.array([span[:2]]).T + tokens.text_bounds[text]))
+            return float(chances[first[0] : last[0]].min(initial=1))
+
+        tokens, chances = portion.inputs.tokens, self._run(encoded, inside)
+        found = ({s[:3]: s.probability for s in some} for some in self._spans(portion, encoded))
+        gold = annotations.all_checked(tokens.texts, portion.outputs, portion.numbers)
+        return of_findings("span F1", portion, found, gold, at_most)
 
     def check_savable(self, labels: Iterable[Hashable] = ()) -> None:
         """Raise now what `save` would after a fit with these templates and this tokeniser."""
@@ -80,8 +109,7 @@ class SpanTagger(LogLinear):
         weights: SampleWeight = None,
         candidates: Candidates = None,
     ) -> Iterator[Portion]:
-        pieces = chain.from_iterable(map(in_pieces, portions(X, y, weights, candidates)))
-        return map(self._chain.tokenized, pieces)
+        return map(self._chain.tokenized, self._examples(X, y, weights, candidates))
 
     def tokenize(self, text: str) -> list[tuple[int, int]]:
         """The (start, stop) of each token that the fitted model sees."""
@@ -93,11 +121,14 @@ class SpanTagger(LogLinear):
         return self._chain.best(scores)
 
     def _predict(self, portion: Portion) -> list[TextSpans]:
+        return self._spans(portion, self._encode(portion))
+
+    def _spans(self, portion: Portion, encoded: Encoded) -> list[TextSpans]:
         def decoded(scores: Scores, _: Minibatch) -> Array:
             best = self._best(scores.astype(np.float64))
             return np.column_stack([best, span_probabilities(scores, self._roles, best)[0]])
 
-        best, chances = self._run(self._encode(portion), decoded).T
+        best, chances = self._run(encoded, decoded).T
         tags = self._model.space.classes
         return spans_of(portion.inputs.tokens, tags, self._roles, best.astype(np.int64), chances)
 
