@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from loglinear.engine.jit import kernel
-from loglinear.engine.vectors import LANES, widened
+from loglinear.engine.vectors import LANES
 
 Array = NDArray[Any]
 _LINE = 64
@@ -58,24 +58,12 @@ def ranges(starts: Array, sizes: Array) -> Array:
     return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], sizes)
 
 
-def halved(a: Array) -> Array:
-    """float32 rounded to its upper 16 bits (bfloat16), which `dot` and `add_scaled` can read."""
-    _halve(a.view(np.uint32), result := np.empty(len(a), np.uint16))
-    return result
-
-
-@kernel
-def _halve(bits: Array, out: Array) -> None:
-    for j in range(len(out)):
-        out[j] = bits[j] + 0x8000 >> 16
-
-
 @kernel
 def dot(a: Array, b: Array) -> float:
     """a · b, summed in float64."""
     result = 0.0
     for j in range(len(a)):
-        result += np.float64(widened(a[j])) * widened(b[j])
+        result += np.float64(a[j]) * b[j]
     return result
 
 
@@ -84,6 +72,6 @@ def add_scaled(a: Array, factor: float, b: Array, then: Array) -> float:
     """a += factor · b, and in the same sweep the new a · then."""
     result = 0.0
     for j in range(len(a)):
-        a[j] += factor * widened(b[j])
-        result += np.float64(a[j]) * widened(then[j])
+        a[j] += factor * b[j]
+        result += np.float64(a[j]) * then[j]
     return result

@@ -99,18 +99,6 @@ def item(_: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
-def widened(_: Any, number: Any) -> Any:
-    """The float32 whose upper half is a uint16. Any other number stays as it is."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(builder.shl(builder.zext(args[0], _I32), _I32(16)), ir.FloatType())
-
-    if number == types.uint16:
-        return types.float32(number), generate
-    return number(number), lambda context, builder, signature, args: args[0]
-
-
-@intrinsic
 def store(_: Any, array: Any, at: Any, value: Any) -> Any:
     """Write a vector from `at` onwards."""
 

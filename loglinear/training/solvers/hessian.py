@@ -17,6 +17,7 @@ from loglinear.training.solvers.design import has_design
 
 _SMALL = 20_000_000  # multiplications in a Hessian that costs less than a few products with it
 _LASSO = 200  # weights, each of which may cost a linear solve in one step under L1
+_LASSO_COST = 20  # times `_SMALL`, as OWL-QN needs so many more passes than L-BFGS
 _NARROW = 64  # weights with one score to a site: the Hessian then costs only a few passes
 
 
@@ -27,7 +28,9 @@ def is_cheap(objective: Objective, penalty: Penalty) -> bool:
         return False
     if problem.labels == 1 and size <= _NARROW:
         return True
-    return size <= _LASSO and _cost(objective) < 20 if penalty.l1 else _cost(objective) < 1
+    if penalty.l1:
+        return size <= _LASSO and _cost(objective) < _LASSO_COST
+    return _cost(objective) < 1
 
 
 def _cost(objective: Objective) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, add_scaled, dot, halved
+from loglinear.engine.arrays import Array, add_scaled, dot
 from loglinear.engine.jit import kernel
 from loglinear.training.bounds import Bounds, extrapolated
 from loglinear.training.iterate import Iterate, Task
@@ -15,6 +15,12 @@ from loglinear.training.solvers.curvature import Curvature, without_row_means
 
 # Gradients show a gain this far below the objective's rounding error, by the size of a float.
 _VISIBLE = {4: 1e-3, 8: 1e-9}
+# A longer history saves passes, and costs little while so many of its numbers stay in cache.
+_SHORTEST, _LONGEST, _CACHED = 8, 25, 4_000_000
+_REFRESH = 3  # the preconditioner costs a few passes, so it is remade after so many times the steps
+_PARABOLIC = 0.02  # of a step's fall: how well a parabola must explain it to be trusted
+_BACK, _ON = 0.7, 2.0  # in steps, how far that trust reaches
+_SUFFICIENT = 1e-4  # Armijo's share of the fall that the slope promises
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
@@ -25,16 +31,13 @@ def lbfgs(task: Task) -> Iterator[Iterate]:
     w = without_row_means(objective, penalty, task.first_weights())
     loss, raw = objective.evaluate(w)
     value, gradient = penalty.apply(w, loss, raw)
-    # A longer history saves passes, and costs little while it fits in cache. Three digits of a
-    # large one serve as well as seven.
-    short = w.dtype == np.float32 and len(w) > 50_000
-    history: History = deque(maxlen=min(25, max(8 + 4 * short, 4_000_000 // max(len(w), 1))))
+    history: History = deque(maxlen=min(_LONGEST, max(_SHORTEST, _CACHED // max(len(w), 1))))
     steepest, values, refresh, scale = penalty.steepest(w, gradient), list[float](), 0, 1.0
     latest = gradient, 0.0  # the newest y and s · y
     base, gain = w, 0.0  # where the next step starts, and how much lower than w that should be
     while True:
         if len(values) >= refresh:
-            precondition, refresh = curvature.at(w), max(3 * len(values), 3)
+            precondition, refresh = curvature.at(w), _REFRESH * max(len(values), 1)
             scale = _scale(*latest, precondition) if history else scale
         direction = _direction(history, steepest, precondition, scale)
         if penalty.l1:
@@ -56,12 +59,11 @@ def lbfgs(task: Task) -> Iterator[Iterate]:
             change *= step != 0  # curvature among the weights that can move
         else:
             base, gain = _slide(w, gradient, step, change, before - value, objective.noise(value))
-        pair = (halved(step), halved(change)) if short else (step, change)
-        if (bend := dot(*pair)) > 0:
-            history.append((*pair, bend))
+        if (bend := dot(step, change)) > 0:
+            history.append((step, change, bend))
             latest = change, bend
             scale = _scale(*latest, precondition)
-        del found, direction, step  # a large model's peak memory comes in the next pass
+        del found, direction  # a large model's peak memory comes in the next pass
         steepest = penalty.steepest(base, gradient)
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
@@ -79,9 +81,9 @@ def _slide(
     Returns the parabola's minimum and how far below w it is, and moves the gradient there.
     """
     slope, bend = dot(gradient, step), dot(step, change)
-    if bend <= 0 or abs(fall + slope - bend / 2) > fall / 50 + noise:
+    if bend <= 0 or abs(fall + slope - bend / 2) > _PARABOLIC * fall + noise:
         return w, 0.0
-    shift = min(max(-slope / bend, -0.7), 2.0)
+    shift = min(max(-slope / bend, -_BACK), _ON)
     gradient += shift * change
     return w + shift * step, -shift * (slope + shift * bend / 2)
 
@@ -108,7 +110,7 @@ def _line_search(
         linear, rise = dot(steepest, step) if penalty.l1 else slope * length, new_value - value
         if abs(rise) < noise:  # the gradients tell a change this small better than the values do
             rise = linear + (dot(new_gradient, step) - dot(gradient, step)) / 2
-        if rise < 1e-4 * min(0.0, linear):
+        if rise < _SUFFICIENT * min(0.0, linear):
             return trial, step, loss, raw, new_value, new_gradient
         # The minimum of the parabola through both values and the slope, within reason.
         excess = rise - slope * length
