@@ -6,7 +6,7 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, offsets
 
-# Up to here dual ascent, with K² for each token, fits a chain as quickly as L-BFGS does with links.
+# Up to here the K² transitions stay in a core's cache, and dual ascent's few passes repay them.
 MANY_LABELS = 128
 
 
@@ -19,6 +19,11 @@ class Links(NamedTuple):
     entering: Array  # where the links to each label start, in the next two
     numbers: Array  # e, in order of k
     sources: Array  # j, in that order
+
+    @property
+    def are_all(self) -> bool:
+        """Whether every pair of labels is a link."""
+        return len(self.pairs) == (len(self.leaving) - 1) ** 2
 
     @classmethod
     def of(cls, pairs: Array, labels: int) -> "Links":

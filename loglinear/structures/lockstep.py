@@ -11,6 +11,7 @@ With eₜ = exp(nodes[t]), and zₜ such that αₜ sums to 1:
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, aligned_empty, aligned_zeros
 from loglinear.engine.jit import inline, kernel
@@ -27,6 +28,7 @@ class _Schedule(NamedTuple):
     """Steps × lanes. A lane takes whole sequences, one after another."""
 
     sites: Array  # −1 where the lane is idle
+    examples: Array  # one past the last, there
     follows: Array  # 1 where a site follows that of the step before, and else 0
     weights: Array
 
@@ -54,14 +56,14 @@ class _Job(NamedTuple):
 def marginals(scores: Scores, links: Links, weights: Array) -> Array:
     """See `Structure.marginals`."""
     nodes, edges, bounds, k = scores
-    schedule, cells = _schedule(bounds, weights, nodes.dtype)
+    schedule = _schedule(bounds, weights, nodes.dtype)
     (steps, lanes), width, dtype = schedule.sites.shape, nodes.shape[1], nodes.dtype
-    complete = len(edges) == 1 and len(links.pairs) == k * k
+    complete = len(edges) == 1 and links.are_all
     size = 0 if complete else edges.shape[1] * lanes
     work = _Work._make(
         [
             *aligned_empty((2, steps - 1, width * lanes), dtype),
-            *aligned_zeros((2, steps, lanes), dtype),
+            *aligned_zeros((2, steps - 1, lanes), dtype),
             *aligned_zeros((2, width * lanes), dtype),
             np.expm1(edges[0]) if len(edges) == 1 else aligned_zeros((size,), dtype),
             aligned_zeros((size,), dtype),
@@ -77,35 +79,37 @@ def marginals(scores: Scores, links: Links, weights: Array) -> Array:
         edges[0, k * k :] = 0
     else:
         _forward_backward(job, links, None, work)
-    logs = np.log(work.masses.take(cells), dtype=float) + work.shifts.take(cells)
-    examples = np.arange(len(weights)).repeat(np.diff(bounds))
-    return np.bincount(examples, logs, len(weights))
+    logs = np.log(work.masses, dtype=float) + work.shifts
+    return np.bincount(schedule.examples[:-1].ravel(), logs.ravel(), len(weights) + 1)[:-1]
 
 
-def _schedule(bounds: Array, weights: Array, dtype: np.dtype[Any]) -> tuple[_Schedule, Array]:
-    """The schedule, and each site's cell in it."""
-    lengths, sites = np.diff(bounds), np.arange(bounds[-1])
-    lanes = LANES if len(sites) >= _FEWEST_BUSY * lengths.max(initial=1) else 1
-    firsts, loads = np.empty_like(lengths), np.zeros(lanes, np.int64)
-    _pack(lengths, np.argsort(-lengths, stable=True), firsts, loads)
-    cells = (firsts - bounds[:-1] * lanes).repeat(lengths) + sites * lanes
-    shape = int(loads.max()) + 1, lanes  # an idle step ends every lane
-    schedule = _Schedule(np.full(shape, -1), np.zeros(shape, dtype), np.zeros(shape, dtype))
-    schedule.sites.put(cells, sites)
-    schedule.follows.put(cells, sites > bounds[:-1].repeat(lengths))
-    schedule.weights.put(cells, weights.repeat(lengths))
-    return schedule, cells
+def fills_lanes(bounds: Array) -> bool:
+    """Whether the sequences are many enough, and alike enough in length, to go side by side."""
+    return bool(bounds[-1] >= _FEWEST_BUSY * (bounds[1:] - bounds[:-1]).max(initial=1))
+
+
+def _schedule(bounds: Array, weights: Array, dtype: DTypeLike) -> _Schedule:
+    lengths, lanes = bounds[1:] - bounds[:-1], LANES if fills_lanes(bounds) else 1
+    shape = bounds[-1] // lanes + lengths.max(initial=0) + 1, lanes
+    idle = np.full(shape, -1), np.full(shape, len(weights)), *np.zeros((2, *shape), dtype)
+    loads = np.zeros(lanes, np.int64)
+    _pack(bounds, weights, np.argsort(-lengths, stable=True), _Schedule(*idle), loads)
+    steps = loads.max() + 1  # an idle step ends every lane
+    return _Schedule._make(table[:steps] for table in idle)
 
 
 @kernel
-def _pack(lengths: Array, order: Array, firsts: Array, loads: Array) -> None:
+def _pack(bounds: Array, weights: Array, order: Array, schedule: _Schedule, loads: Array) -> None:
     """Each sequence in turn goes to the emptiest lane."""
     for i in order:
-        emptiest = 0
-        for lane in range(len(loads)):
-            emptiest = lane if loads[lane] < loads[emptiest] else emptiest
-        firsts[i] = loads[emptiest] * len(loads) + emptiest
-        loads[emptiest] += lengths[i]
+        lane = 0
+        for other in range(len(loads)):
+            lane = other if loads[other] < loads[lane] else lane
+        for site in range(bounds[i], bounds[i + 1]):
+            cell = loads[lane], lane
+            schedule.sites[cell], schedule.examples[cell] = site, i
+            schedule.follows[cell], schedule.weights[cell] = site > bounds[i], weights[i]
+            loads[lane] += 1
 
 
 @inline

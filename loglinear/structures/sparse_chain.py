@@ -1,4 +1,4 @@
-"""The chain where few pairs of labels have weights: it costs K + those pairs, and not K²."""
+"""The chain of many labels. A token costs K + the pairs of labels that have weights."""
 
 from itertools import pairwise
 from typing import Any, Self
@@ -11,6 +11,7 @@ from loglinear.engine.blocks import EDGES
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.layout import Grid
 from loglinear.engine.vectors import LANES, item
+from loglinear.limits import require
 from loglinear.structures import beam, lockstep
 from loglinear.structures.base import Scores, Structure
 from loglinear.structures.chain import Chain
@@ -50,12 +51,16 @@ class SparseChain(Chain):
         return round_up(labels), round_up(len(self.links.pairs) + LANES)
 
     def blank(self, bounds: Array, labels: int, dtype: DTypeLike, own_edges: bool) -> Scores:
+        size = 2 * 8 * int(bounds[-1]) * self.widths(labels)[EDGES] * own_edges  # and a copy
+        require(size, "conditioned transitions", "cut long sequences into pieces")
         scores = SparseScores(*super().blank(bounds, labels, dtype, own_edges))
         scores.links = self.links
         return scores
 
     def marginals(self, scores: Scores, weights: Array) -> Array:
         nodes, edges = scores[:2]
+        if self.links.are_all and not lockstep.fills_lanes(scores.bounds):
+            return super().marginals(Scores(*scores), weights)
         lowest, highest = edges.min(initial=0), edges.max(initial=0)
         if lowest > _LOWEST[edges.itemsize] and highest < _HIGHEST[edges.itemsize]:
             return lockstep.marginals(scores, self.links, weights)

@@ -71,10 +71,12 @@ def test_the_fit_is_proven_and_every_answer_is_that_of_the_dense_chain(options, 
         explanation = tagger.explain(NEW[0], 1)
         return [
             tagger.log_probability(NEW, tagger.predict(NEW)),
+            tagger.log_probability(NEW, [tagger.predict([x])[0] for x in NEW]),
+            tagger.predict_marginals(NEW[:1])[0],
             np.concatenate(tagger.predict_marginals(NEW)),
             [chance for _, chance in ranked],
-            tagger.log_probability(X, Y),
             [explanation.margin],
+            tagger.log_probability(X, Y),
         ]
 
     found = answers(model)
@@ -83,7 +85,7 @@ def test_the_fit_is_proven_and_every_answer_is_that_of_the_dense_chain(options, 
     densely()
     for ours, expected in zip(found, answers(load(tmp_path / "many.model")), strict=True):
         assert_allclose(ours, expected, 1e-7, 1e-9)
-    assert model.result_.objective == pytest.approx(prior - found[3].sum(), 1e-5)
+    assert model.result_.objective == pytest.approx(prior - found[-1].sum(), 1e-5)
 
 
 def test_the_bound_holds_for_the_optimum_of_the_dense_chain(densely):

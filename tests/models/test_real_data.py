@@ -82,6 +82,18 @@ def test_default_templates_tag_parts_of_speech(shared):
     assert CRF().fit(*read("train")).score(*read("test")) >= 0.948
 
 
+def test_default_templates_tag_morphology(shared):
+    def read(part):
+        rows = sentences(shared / f"data/ud-slovak-snk/sk_snk-ud-{part}.conllu.gz", separator="\t")
+        words = [[row for row in sentence if row[0].isdigit()] for sentence in rows]
+        return column(words, 1), [[f"{row[3]}|{row[5]}" for row in some] for some in words]
+
+    model = CRF().fit(*read("dev"))
+    assert model.result_.converged
+    assert model.result_.proven
+    assert model.score(*read("test")) >= 0.775
+
+
 def test_default_templates_find_entities(shared):
     train, test = (
         sentences(shared / f"data/conll2002-es/esp.{part}.gz", "latin-1")
