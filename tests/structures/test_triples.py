@@ -73,3 +73,12 @@ def test_marginals_are_finite_at_any_score(size):
     assert_allclose(scores.nodes.sum(axis=1), 1)
     assert_allclose(scores.edges[0, :9].sum(), 39)
     assert scores.edges.min() >= 0
+
+
+def test_a_sequence_that_memory_cannot_hold_is_refused(monkeypatch):
+    monkeypatch.setattr("loglinear.limits.free_memory", lambda: 1 << 28)
+    structure = some_triples(100, 50_000)
+    scores = structure.blank(offsets([5_000]), 100, float, False)
+    for infer in (structure.best, lambda scores: structure.marginals(scores, np.ones(1))):
+        with pytest.raises(MemoryError, match=r"5,000 tokens.*use order=1"):
+            infer(scores)
