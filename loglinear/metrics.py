@@ -51,6 +51,21 @@ def macro_f1(gold: Sequence[Hashable], predicted: Sequence[Hashable]) -> float:
     return sum(score.f1 for score in scores.values()) / len(scores)
 
 
+def tag_scores(
+    gold: Sequence[Iterable[Hashable]], predicted: Sequence[Iterable[Hashable]]
+) -> dict[Any, Score]:
+    """The score of each tag, from a list for each example. `overall` gives the micro average."""
+    _check_lengths(gold, predicted, "lists of tags")
+    if any(isinstance(tags, str) for tags in (*gold, *predicted)):
+        raise ValueError("tags are scored over a list of examples, each a list of tags")
+    correct, guessed, support = Counter[Hashable](), Counter[Hashable](), Counter[Hashable]()
+    for truths, guesses in zip(map(set, gold), map(set, predicted), strict=True):
+        correct.update(truths & guesses)
+        guessed.update(guesses)
+        support.update(truths)
+    return _scores(correct, guessed, support)
+
+
 def overall(scores: Mapping[Any, Score]) -> Score:
     """The score of all classes together: the micro average."""
     return Score(*(sum(score[i] for score in scores.values()) for i in range(3)))

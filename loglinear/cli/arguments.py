@@ -30,6 +30,11 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
         "metavar": "MODULE:FUNCTION",
         "help": "gives the labels that an input may have",
     },
+    "thresholds": {
+        "type": values.thresholds,
+        "metavar": "P",
+        "help": "predict a tag above this probability: a number, auto, or TAG=NUMBER,...",
+    },
     "min_count": {"type": float, "metavar": "N", "help": "drop features met fewer times"},
     "hash_bits": {"type": int, "metavar": "N", "help": "hash features into 2**N buckets"},
     "class_weight": {
@@ -54,7 +59,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
     "memory": {"metavar": "SIZE", "help": "keep encoded data past this size on disk, such as 4GB"},
     "random_state": {"type": int, "metavar": "N", "help": "seed"},
 }
-_AT_PREDICTION = ("constraints", "candidates", "n_jobs")
+_AT_PREDICTION = ("constraints", "candidates", "thresholds", "n_jobs")
 
 
 class _Parser(ArgumentParser):
@@ -114,7 +119,9 @@ def _train(command: ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="MODEL", help="where to save the model")
     add("--test", action="append", default=[], metavar="FILE", help="score the model on this")
     add("--validation", action="append", default=[], metavar="FILE", help="stop early on this")
-    add("--warm-start", metavar="MODEL", help="continue from a saved model")
+    start = command.add_mutually_exclusive_group().add_argument
+    start("--warm-start", metavar="MODEL", help="continue from a saved model")
+    start("--partial-fit", metavar="MODEL", help="update a saved model with new data alone")
     add("--plot", metavar="FILE", help="draw the convergence")
     add("--verbose", action="store_true", default=True, help="show progress, as is the default")
     add("-q", "--quiet", dest="verbose", action="store_false", help="show no progress")
@@ -143,7 +150,9 @@ def _validate(command: ArgumentParser) -> None:
     add("--accuracy", type=float, metavar="X", help="find the threshold that gives this accuracy")
     add("--top", type=values.count, default=10, metavar="N", help="suspect labels, and errors")
     add("--json", action="store_true", help="write the report as JSON")
-    command.set_defaults(warm_start=None, scheduler=None, workers=None, verbose=False)
+    command.set_defaults(
+        warm_start=None, partial_fit=None, scheduler=None, workers=None, verbose=False
+    )
     _reading(command)
     _fitting(command)
 
@@ -233,6 +242,7 @@ def _reading(command: ArgumentParser) -> Any:
     )
     add("--encoding", default="utf-8", help="of the data, if it is not UTF-8")
     add("--label", metavar="COLUMN", help="the column of labels; for CoNLL-U, one or more")
+    add("--multi-label", action=BooleanOptionalAction, help="an example has any number of tags")
     add("--index-base", type=int, choices=(0, 1), help="the svmlight index of the first column")
     for role, meaning in {
         "text": "columns of text",

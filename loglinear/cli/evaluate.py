@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import loglinear
 from loglinear import metrics
-from loglinear.cli import console, feed, figures, paths, schemas, scoring, spans
+from loglinear.cli import console, feed, figures, paths, schemas, scoring, spans, tags
 from loglinear.cli.arguments import configure
 
 
@@ -20,6 +20,9 @@ def run(args: Namespace) -> None:
     data: Iterable[feed.Piece] = feed.some_pieces(sources, schema, model.classes_.tolist())
     if schema.kind == "spans":
         spans.evaluate(model, data, args)
+        return
+    if schema.multi_label:
+        _of_tags(model, data, args)
         return
     if args.summary or args.counts:
         data = list(data)
@@ -37,6 +40,21 @@ def run(args: Namespace) -> None:
     figures.draw(args.plot, "confusions", found.gold, found.predicted)
 
 
+def _of_tags(model: loglinear.MultiLabel, data: Iterable[feed.Piece], args: Namespace) -> None:
+    for name in ("strict", "scheme", "summary", "counts", "plot"):
+        if getattr(args, name):
+            raise ValueError(f"--{name} does not apply to a MultiLabel")
+    totals, scores = tags.compare(model, data)
+    if args.json:
+        console.write(json.dumps(totals | {"labels": _rows(scores)}, indent=2) + "\n")
+    else:
+        console.write(f"{scoring.headline(totals)}\n{metrics.score_table(scores, 'tag')}\n")
+
+
+def _rows(scores: dict[str, metrics.Score]) -> dict[str, dict[str, float]]:
+    return {name: scoring.rates(s) | {"support": s.support} for name, s in scores.items()}
+
+
 def _tables(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
     tables = [] if chunks is None else [metrics.score_table(chunks, "chunk")]
     tables.append(metrics.score_table(metrics.class_scores(found.gold, found.predicted)))
@@ -46,13 +64,10 @@ def _tables(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) 
 
 
 def _json(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
-    def rows(scores: dict[str, metrics.Score]) -> dict[str, dict[str, float]]:
-        return {name: scoring.rates(s) | {"support": s.support} for name, s in scores.items()}
-
     report = scoring.totals(found, chunks)
     if chunks is not None:
-        report["chunks"] = rows(chunks)
-    report["labels"] = rows(metrics.class_scores(found.gold, found.predicted))
+        report["chunks"] = _rows(chunks)
+    report["labels"] = _rows(metrics.class_scores(found.gold, found.predicted))
     report["confusions"] = [
         {"gold": gold, "predicted": predicted, "count": count}
         for gold, predicted, count in metrics.commonest_confusions(found.gold, found.predicted)

@@ -51,7 +51,8 @@ def pieces(
             size = 1
         while some := list(islice(stream, size)):
             piece = _piece(some, schema)
-            if source.format in TABLES and labelled and schema.kind not in ("candidates", "spans"):
+            single = schema.kind not in ("candidates", "spans") and not schema.multi_label
+            if source.format in TABLES and labelled and single:
                 for text in dict.fromkeys(piece.y).keys() - spelt.keys():
                     if (label := alike.setdefault(label_key(text), text)) != text:
                         renamed[text] = label

@@ -35,7 +35,9 @@ def sources(patterns: Iterable[str], args: Namespace, fallback: str | None = Non
 
 def inputs(args: Namespace, data: Iterable[Source] = ()) -> list[str]:
     """Every file and folder that a command reads."""
-    named = [getattr(args, name, None) for name in ("model", "warm_start", "template")]
+    named = [
+        getattr(args, name, None) for name in ("model", "warm_start", "partial_fit", "template")
+    ]
     named += getattr(args, "lexicon", ())
     functions = [value for value in vars(args).values() if isinstance(value, plugins.Function)]
     modules = map(plugins.load_module, [*args.imports, *(value.module for value in functions)])

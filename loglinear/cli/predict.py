@@ -6,15 +6,16 @@ from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from textwrap import dedent, indent
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import loglinear
-from loglinear import CRF, MaxEnt
+from loglinear import CRF, MaxEnt, MultiLabel
 from loglinear.cli import console, feed, schemas, spans
 from loglinear.cli.arguments import configure
+from loglinear.cli.tags import answers as tag_lines
 from loglinear.escaping import printable
 from loglinear.inference.scoring import abstains
 from loglinear.io import Original, Schema, conllu
@@ -45,7 +46,10 @@ def run(args: Namespace) -> None:
             if not number and source.format == "conll":
                 _warn_of_strange_gold(piece, shown.values())
             explained = _explanations(model, piece, schema) if args.explain else [""] * len(piece.y)
-            if not schema.is_sequence:
+            if schema.multi_label:
+                lines = tag_lines(model, piece, shown, args.top, args.proba)
+                texts = map(str.__add__, lines, explained)
+            elif not schema.is_sequence:
                 answers = _classified(model, piece, schema, shown, args)
                 texts = map(str.__add__, answers, explained)
             else:
@@ -139,9 +143,14 @@ def _in_place(
     return conllu.filled(original, columns, best, notes, comments)
 
 
-def _explanations(model: CRF | MaxEnt, piece: feed.Piece, schema: Schema) -> Iterator[str]:
+def _explanations(
+    model: CRF | MaxEnt | MultiLabel, piece: feed.Piece, schema: Schema
+) -> Iterator[str]:
     for i in range(len(piece.y)):
         x = piece.x[i]
         extras = {name: values[i] for name, values in piece.extras.items()}
-        positions = range(len(x)) if schema.is_sequence else [0]
+        positions: Iterable[Any] = range(len(x)) if schema.is_sequence else [0]
+        if isinstance(model, MultiLabel):  # each tag that is predicted, or else the likeliest
+            above = model.predict_proba(piece.x[i : i + 1])[0] > model.thresholds_
+            positions = model.classes_[above].tolist() or [None]
         yield "".join(indent(f"{model.explain(x, t, **extras)}\n\n", "    ") for t in positions)

@@ -54,13 +54,13 @@ def stored(model: Any) -> Schema | None:
 
 def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[Source], Schema]:
     """The files that the command names, and the schema to read them by."""
-    from loglinear import CRF, MaxEnt, SpanTagger
+    from loglinear import CRF, MaxEnt, MultiLabel, SpanTagger
 
     if isinstance(model, SpanTagger):
         known = stored(model) or Schema("spans", format="spans")
         text, label = tuple(args.text) or known.text, args.label or known.label
         return paths.sources(args.data, args, "spans"), replace(known, text=text, label=label)
-    if not isinstance(model, CRF | MaxEnt):
+    if not isinstance(model, CRF | MaxEnt | MultiLabel):
         raise ValueError("no file format holds the outputs of this model's structure; use Python")
     if schema := stored(model):
         # A text model trained on folders has no file format, but can read a text on each line.
@@ -76,6 +76,9 @@ def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[S
         text = {getattr(leaf, "field", "") for leaf in _leaves(model)} == {None}
         sources = paths.sources(args.data, args, "tsv" if text else None)
         schema = _of_classifier(model, sources[0], args, labelled)
+        schema = replace(schema, multi_label=isinstance(model, MultiLabel))
+    if args.multi_label not in (None, schema.multi_label):
+        raise ValueError(f"--multi-label does not change a {type(model).__name__}; leave it out")
     if schema.kind == "text" and not labelled:
         for source in sources:
             if holds_lines(source, schema):

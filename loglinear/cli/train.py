@@ -9,7 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import loglinear
-from loglinear.cli import console, feed, figures, paths, schemas, scoring, signals, spans, templates
+from loglinear.cli import (
+    console,
+    feed,
+    figures,
+    paths,
+    schemas,
+    scoring,
+    signals,
+    spans,
+    tags,
+    templates,
+)
 from loglinear.cli.arguments import configure
 from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
@@ -40,6 +51,8 @@ def run(args: Namespace) -> None:
         _report(model, args.output, time.perf_counter() - start)
     if test and schema.kind == "spans":
         console.write(scoring.headline(spans.compare(model, feed.pieces(test, schema))[0]))
+    elif test and schema.multi_label:
+        console.write(tags.headline(model, feed.pieces(test, schema, model.classes_.tolist())))
     elif test:
         found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
         console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
@@ -53,9 +66,9 @@ def _is_model(path: Path) -> bool:
 
 def opened(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
     """The estimator with its parameters set, the training files and their schema."""
-    if args.warm_start:
-        model = loglinear.load(args.warm_start, accept_edits=args.accept_edits)
-        model.set_params(warm_start=True)
+    if path := args.warm_start or args.partial_fit:
+        model = loglinear.load(path, accept_edits=args.accept_edits)
+        model.set_params(warm_start=bool(args.warm_start))
         configure(model, args)
         (sources, schema), survey = schemas.data_for(model, args), None
     else:
@@ -65,7 +78,8 @@ def opened(args: Namespace) -> tuple[Any, list[Source], Schema, Survey | None]:
                 source.recording = Recording() if source.format != "parquet" else None
         schema, survey = schemas.inferred(sources, args)
         schema = schema if templates.read_a_table(args) else schemas.plain(schema)
-        model = loglinear.CRF() if schema.is_sequence else loglinear.MaxEnt()
+        classifier = loglinear.MultiLabel if schema.multi_label else loglinear.MaxEnt
+        model = loglinear.CRF() if schema.is_sequence else classifier()
         model = loglinear.SpanTagger() if schema.kind == "spans" else model
         configure(model, args)
     return model.set_params(verbose=args.verbose), sources, schema, survey
@@ -80,7 +94,7 @@ def _fit(
     args: Namespace,
 ) -> Schema:
     """Train the model. The schema that it returns has the width that the data showed."""
-    old = model if args.warm_start else None
+    old = model if args.warm_start or args.partial_fit else None
     labels = old.classes_.tolist() if old else ()
     # An old model's matrix cannot grow, and new columns must not be dropped in silence.
     strict = replace(schema, sparse=False) if old and schema.kind == "matrix" else schema
@@ -99,11 +113,14 @@ def _fit(
         held[2].pop("sample_weight", None)  # validation counts each sequence once
         stop_on = (*held[:2], *held[2].values()) if validation else None
         try:
-            model.fit(X, y, validation=stop_on, **extras)
+            (model.partial_fit if args.partial_fit else model.fit)(
+                X, y, validation=stop_on, **extras
+            )
         except loglinear.FitInterrupted as interrupt:
             if interrupt.model is not None:
                 _save(interrupt.model, path := str(paths.unfinished(args.output)), schema)
-                interrupt.add_note(f"and saved {path}; continue with --warm-start {path}")
+                flag = "--partial-fit" if args.partial_fit else "--warm-start"
+                interrupt.add_note(f"and saved {path}; continue with {flag} {path}")
             raise
         return schema
 

@@ -66,6 +66,16 @@ def class_weight(text: str) -> Any:
         raise ArgumentTypeError(f"expected balanced or LABEL=NUMBER,..., not {text!r}") from None
 
 
+def thresholds(text: str) -> Any:
+    """A number, auto, or TAG=NUMBER pairs."""
+    try:
+        return text if text == "auto" else _pairs(text) if "=" in text else float(text)
+    except ValueError:
+        raise ArgumentTypeError(
+            f"expected a number, auto or TAG=NUMBER,..., not {text!r}"
+        ) from None
+
+
 def constraints(text: str) -> Any:
     """Auto, none, or forbidden pairs A>B, where a side left empty is the start or the end."""
     if text in ("auto", "none"):

@@ -1,7 +1,7 @@
 """Work out a schema from the training files and the user's options."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from loglinear.io.annotated import holds_spans
@@ -12,6 +12,7 @@ from loglinear.io.reading import batches
 from loglinear.io.schema import Schema
 from loglinear.io.source import TABLES, Source
 from loglinear.io.tables.options import Options
+from loglinear.io.texts import has_several_labels
 
 if TYPE_CHECKING:
     from loglinear.features.tabular.survey import Survey
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
 def infer_schema(source: Source, *more: Source, labelled: bool = True, **options: Any) -> Schema:
     """The schema of some files. The `options` are those of the command line: `label`, `group`,
-    `candidate`, `text`, `numbers`, `categories`, `dates`, `ignore`, `missing`, `keep_label` and
-    `date_order`.
+    `candidate`, `text`, `numbers`, `categories`, `dates`, `ignore`, `missing`, `keep_label`,
+    `date_order` and `multi_label`.
 
     Unless it is `labelled`, a table need not have a column of labels.
     """
@@ -36,6 +37,8 @@ def surveyed(
         _refuse_options(source, options, "spans", ("label", "text"))
         return Schema("spans", options.label, tuple(options.text), format="spans"), None
     if source.format not in TABLES:
+        if source.format == "fasttext" and options.multi_label is None:
+            options = replace(options, multi_label=any(map(has_several_labels, sources)))
         return _of_other_format(source.preview(), options, labelled), None
     if options.candidate and not options.group:
         raise source.error(None, "--candidate needs --group, the column that joins the rows")
@@ -53,6 +56,7 @@ def _refuse_options(source: Source, options: Options, format: str, taken: Sequen
 
 def _of_other_format(source: Source, options: Options, labelled: bool) -> Schema:
     taken = ["label"] * (source.format in ("conll", "conllu"))
+    taken += ["multi_label"] * (source.format == "fasttext")
     _refuse_options(source, options, source.format, taken)
     if source.format == "conll":
         return conll_schema(source, options.label)
@@ -61,6 +65,7 @@ def _of_other_format(source: Source, options: Options, labelled: bool) -> Schema
     else:
         kind = {"svmlight": "matrix", "crfsuite": "features"}.get(source.format, "text")
         schema = Schema(kind, sparse=kind == "matrix", format=source.format)
+        schema = replace(schema, multi_label=bool(options.multi_label))
     if next(batches(source, schema, labelled=labelled), None) is None:
         raise source.error(None, "it is empty")
     return schema

@@ -9,9 +9,9 @@ from loglinear.io.conll import read_conll
 from loglinear.io.conllu import read_conllu
 from loglinear.io.crfsuite import read_crfsuite
 from loglinear.io.schema import READABLE, Schema
-from loglinear.io.source import Source
+from loglinear.io.source import TABLES, Source
 from loglinear.io.svmlight import read_svmlight
-from loglinear.io.texts import read_fasttext, read_folder, read_lines
+from loglinear.io.texts import read_fasttext, read_fasttext_tags, read_folder, read_lines
 
 
 def batches(
@@ -31,6 +31,8 @@ def batches(
         )
     if schema.kind == "spans":
         return read_spans(source, schema, labelled)
+    if schema.multi_label and labelled and source.format not in (*TABLES, "fasttext"):
+        raise source.error(None, "tags come from fastText lines or a table; pass another --format")
     match source.format:
         case "svmlight":
             return read_svmlight(source, schema, labelled, labels)
@@ -40,6 +42,8 @@ def batches(
             return read_conllu(source, schema, labelled)
         case "crfsuite":
             return read_crfsuite(source, labelled, labels)
+        case "fasttext" if schema.multi_label:
+            return read_fasttext_tags(source, labelled)
         case "fasttext":
             return read_fasttext(source, labelled, labels)
         case "lines":

@@ -42,6 +42,7 @@ class Schema:
     missing one, and `kept_labels` those that are classes however they are spelt. `date_order` and
     `decimal` settle values that read two ways. Unless they are `imputed` by the model, missing
     numbers are 0; those of candidates take their `means`, with an indicator if `incomplete`.
+    With `multi_label`, y is a list of tags.
     """
 
     kind: str
@@ -65,6 +66,7 @@ class Schema:
     imputed: bool = False
     means: tuple[float, ...] = ()
     incomplete: tuple[str, ...] = ()
+    multi_label: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in READABLE:
@@ -87,6 +89,8 @@ class Schema:
             raise ValueError(f"a schema's width is a positive integer, not {self.width!r}")
         if self.kind in ("fields", "candidates") and not (self.features or self.others):
             raise ValueError(f"a schema of {self.kind} needs text, numbers or categories")
+        if self.multi_label and (self.is_sequence or self.kind == "candidates"):
+            raise ValueError("--multi-label takes a text or a row, not a sequence or a --group")
         if self.kind == "candidates" and self.group is None:
             raise ValueError("a schema of candidates needs a group")
 
@@ -107,6 +111,8 @@ class Schema:
         parts += [
             f"{role}: {listed(names)}" for role in _NAME_LISTS if (names := getattr(self, role))
         ]
+        if self.multi_label:
+            parts.append("any number of tags")
         if self.others:
             parts.append("and the rare keys")
         elif not self.features:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 
 from loglinear.columns import Header
@@ -15,6 +16,7 @@ from loglinear.io.source import BLOCK, Source
 
 _PREFIX = "__label__"
 _LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)\s*")
+_SEVERAL = re.compile(r"__label__(?<!\S__label__)[^\n]*__label__(?<!\S__label__)")
 _CLUTTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "$RECYCLE.BIN", "@eaDir", "Icon\r")
 
 
@@ -74,6 +76,23 @@ def read_fasttext(source: Source, labelled: bool, known: Collection[str]) -> Ite
     return strays.watching(batches()) if labelled else batches()
 
 
+def has_several_labels(source: Source) -> bool:
+    """Whether a line of a fastText file has several labels. Of a pipe, only the head is read."""
+    blocks = islice(source.preview().blocks(), 1 if source.is_live else None)
+    return any(_SEVERAL.search(block) for _, block in blocks)
+
+
+def read_fasttext_tags(source: Source, labelled: bool) -> Iterator[Batch]:
+    """The lines of a file, each with any number of `__label__name` among its words."""
+    for _, block in source.blocks():
+        lines = [
+            _LABEL.split(text) for text in block[:-1].split("\n") if text.strip() or not labelled
+        ]
+        if lines:
+            tags = [list(filter(None, all_visible(parts[1::2]))) for parts in lines]
+            yield Batch(["".join(parts[::2]).strip() for parts in lines], tags)
+
+
 def read_folder(source: Source, labelled: bool) -> Iterator[Batch]:
     """Each file below a folder, in order of name, labelled by the subfolder that it is in."""
     texts, labels, size = [], [], 0
@@ -93,7 +112,8 @@ def read_folder(source: Source, labelled: bool) -> Iterator[Batch]:
 def _label_and_text(source: Source, line: int, text: str, labelled: bool) -> tuple[str, str]:
     parts = _LABEL.split(text)
     if len(parts) > 3 and labelled:
-        raise source.error(line, "the line has several labels; keep one for each example")
+        fix = "keep one for each example, or train with --multi-label"
+        raise source.error(line, f"the line has several labels; {fix}")
     label = visible(parts[1]) if len(parts) == 3 else ""
     if labelled and not label:
         fix = "add one, remove the line if it is a title or a comment, or pass another --format"

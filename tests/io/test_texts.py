@@ -12,7 +12,7 @@ def test_fasttext_labels_may_stand_anywhere(read):
 @pytest.mark.parametrize("line", ["bare", "__label__a __label__b both"])
 def test_fasttext_training_needs_exactly_one_label(read, line):
     with pytest.raises(DataError, match="line 2: "):
-        read("a.ft", f"__label__a one\n{line}\n")
+        read("a.ft", f"__label__a one\n{line}\n", multi_label=False)
 
 
 def test_a_folder_for_each_class(write, tmp_path):

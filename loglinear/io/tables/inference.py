@@ -31,6 +31,7 @@ from loglinear.io.tables.roles import (
     refuse_continuous,
 )
 from loglinear.io.tables.screening import Screen
+from loglinear.io.tables.tags import holds_lists
 
 _COMMON = 20  # a JSON key is a column if one object in so many has it, which bounds the zeros held
 
@@ -46,6 +47,7 @@ def survey_table(
         format=file.source.format,
         missing=tuple(options.missing),
         kept_labels=tuple(options.keep_label),
+        multi_label=bool(options.multi_label),
     )
     tabs = isinstance(file, Delimited) and file.separator == "\t" and len(file.header.names) == 2
     if isinstance(file, Delimited) and tabs and not named and reading.lacks_header(file, ()):
@@ -58,7 +60,9 @@ def survey_table(
         roles[label] = "label"
     label, group, candidate = map({role: name for name, role in roles.items()}.get, SINGLE)
     base = replace(base, label=label, group=group, candidate=candidate)
-    if base.label and labelled and not base.group:
+    if base.label and not base.group and options.multi_label is None:
+        base = replace(base, multi_label=holds_lists(head.series[base.label]))
+    if base.label and labelled and not (base.group or base.multi_label):
         refuse_continuous(file, base.label, head)
     if not base.group:
         roles |= corpus_roles(file, head, kinds, roles)
@@ -145,7 +149,7 @@ def _survey(
         file = reading.open_table(source.preview(), schema)
         label = reading.label_column(file, schema, labelled) if base.label else None
         spelling = reading.feature_columns(file, schema, label)
-        screened = label and labelled and not base.group
+        screened = label and labelled and not (base.group or base.multi_label)
         screen = Screen(source, schema, label, ()) if label and screened else None
         for chunk, y in reading.examples(file, schema, label, spelling, screen, record=True):
             frame = Frame({name: chunk.frame.series[own] for name, own in spelling.items()})

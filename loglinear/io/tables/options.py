@@ -7,7 +7,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Options:
     """The columns in each role, more values that mean a missing one, the labels that are classes
-    however they are spelt, and whether dates are "dmy" or "mdy"."""
+    however they are spelt, whether dates are "dmy" or "mdy", and whether labels are tags."""
 
     label: str | None = None
     group: str | None = None
@@ -20,6 +20,7 @@ class Options:
     missing: Sequence[str] = ()
     keep_label: Sequence[str] = ()
     date_order: str | None = None
+    multi_label: bool | None = None
 
     def roles(self) -> dict[str, Sequence[str]]:
         """The columns that each option names."""

@@ -21,6 +21,7 @@ from loglinear.io.tables.delimited import Delimited
 from loglinear.io.tables.jsonl import JsonLines
 from loglinear.io.tables.rows import Rows, typed
 from loglinear.io.tables.screening import Screen, spelt
+from loglinear.io.tables.tags import tagged
 
 
 def open_table(source: Source, schema: Schema | None = None, labelled: bool = True) -> TableFile:
@@ -57,9 +58,15 @@ def read_table(
         _name_bare_columns(file, schema)
     label = label_column(file, schema, labelled)
     spelling = feature_columns(file, schema, label)
+    if schema.multi_label and not labelled:
+        label = None  # so that a row without tags still gets an answer
     if schema.group:
         return choices(source, _candidates(file, schema, label, spelling), labelled)
-    screen = Screen(source, schema, label, labels) if label and labelled else None
+    screen = (
+        Screen(source, schema, label, labels)
+        if label and labelled and not schema.multi_label
+        else None
+    )
 
     def batches() -> Iterator[Batch]:
         for chunk, y in examples(file, schema, label, spelling, screen):
@@ -105,6 +112,8 @@ def examples(
         y: list[Any] = [None] * len(chunk.lines)
         if screen:
             chunk, y = screen.passed(chunk)
+        elif label and schema.multi_label:
+            chunk, y = tagged(file.source, chunk, label)
         elif label:
             y = [gold or None for gold in spelt(chunk.frame.series[label]).tolist()]
         if y:

@@ -18,6 +18,7 @@ from loglinear.io.tables.delimited import Delimited
 from loglinear.io.tables.jsonl import JsonLines
 from loglinear.io.tables.options import Options
 from loglinear.io.tables.screening import spelt
+from loglinear.io.tables.tags import holds_lists
 
 _HEAD = 1000  # rows that show which column is the label, and whether the file is a corpus
 SINGLE = ("label", "group", "candidate")  # roles that one column has
@@ -67,6 +68,8 @@ def guess_label(
         name = Header(free).find(usual)
         if name and not _is_continuous(head, name, whole=usual in ("y", "target")):
             return name
+    if (name := Header(free).find("tags")) and holds_lists(head.series[name]):
+        return name
     if not labelled:
         return None
 
