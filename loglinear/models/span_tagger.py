@@ -44,7 +44,7 @@ class SpanTagger(LogLinear):
     def _fit(self, X: Examples, y: Targets, weights: SampleWeight, *more: Any) -> Self:
         """The tokens, the tags and the default templates are settled on a sample first."""
         trainer = copy.copy(self)
-        if self.warm_start and self.__sklearn_is_fitted__():
+        if (self.warm_start or self._incremental) and self.__sklearn_is_fitted__():
             trainer.structure = self._chain
         else:
             vars(trainer).pop("_fitted", None)

@@ -312,6 +312,12 @@ def test_a_warm_start_keeps_the_tokens_and_learns_a_new_label(model):
     assert later.labels_ == ["LOC", "ORG", "PER"] and later.score(X, Y) == 1
 
 
+def test_partial_fit_keeps_what_was_learnt(model):
+    texts, spans = marked("[Bo|PER] works at [Acme|ORG].", "[Eva|PER] works at [Initech|ORG].")
+    later = reloaded(model).partial_fit(texts, spans)
+    assert later.labels_ == ["LOC", "ORG", "PER"] and later.score(X, Y) > 0.9
+
+
 def test_it_works_with_scikit_learn():
     selection = pytest.importorskip("sklearn.model_selection")
     folds = selection.KFold(2, shuffle=True, random_state=0)
