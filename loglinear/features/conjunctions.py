@@ -14,12 +14,14 @@ from loglinear.engine.threads import map_ahead
 from loglinear.features import combinations
 from loglinear.features.combinations import Located, Terms, Window
 from loglinear.features.index import Namer, Vocabulary
+from loglinear.features.lookups import Lookups
 from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate, Term
 
 _ENTRIES_AT_ONCE = 1 << 16
+_REPEATS = 2  # sites for each distinct token, above which a table of their ids pays
 _TOO_MANY = f"a conjunction may give at most {combinations.MAX_COMBINATIONS:,} features"
 _NONE = np.empty(0, np.int64)
 
@@ -80,6 +82,9 @@ class Conjunctions:
     def rows(self, sites: Sites, vocabulary: Vocabulary) -> SparseRows:
         """A row for each site or, if the terms are joint, for each site and label."""
         atoms = self.atoms([outputs_of(leaf, sites) for leaf in self.leaves])
+        plain = not len(atoms.slots) and {leaf.kind for leaf in self.leaves} == {"input"}
+        if plain and not vocabulary.growing and _REPEATS * len(sites.distinct[0]) < len(sites):
+            return self._looked_up(sites, atoms, vocabulary)
 
         def keyed(span: tuple[int, int]) -> tuple[SparseRows, Namer]:
             return self.combine(atoms, self.locate(sites, atoms, span))
@@ -88,6 +93,30 @@ class Conjunctions:
         slots = atoms.slots
         repeats = self.overlapping or (len(slots) and (slots[1:] - slots[:-1]).max() > 1)
         return intern(keyed, self._spans(sites), vocabulary, sites.threads, bool(repeats))
+
+    @cached_property
+    def _lookups(self) -> Lookups:
+        return Lookups(self.tables)
+
+    def _looked_up(self, sites: Sites, atoms: _Atoms, vocabulary: Vocabulary) -> SparseRows:
+        """The same rows, with less work where tokens recur."""
+        lookups = self._lookups
+
+        def ids_of(keys: Array) -> Array:
+            return vocabulary.ids(keys, _no_names)
+
+        def tabled(span: tuple[int, int]) -> Array:
+            return ids_of(lookups.table_keys(atoms.keyed, atoms.firsts, span))
+
+        def rows(span: tuple[int, int]) -> SparseRows:
+            window = self._window(sites, atoms, span[0])
+            found = lookups.rows(table, atoms.keyed, window, span[1] - span[0], ids_of)
+            return found.merged() if self.overlapping or vocabulary.hashed else found
+
+        height = lookups.markers + len(sites.distinct[0])
+        parts = map_ahead(tabled, cut(height, self._step(sites)), sites.threads)
+        table = np.concatenate(list(parts)).reshape(height, len(lookups.singles.heads))
+        return stack(list(map_ahead(rows, self._spans(sites), sites.threads)))
 
     def fired(self, sites: Sites) -> list[Term]:
         """The terms that give some feature, other than one of markers alone."""
@@ -111,18 +140,25 @@ class Conjunctions:
     def _choices(self, sites: Sites) -> int:
         return len(sites.labels) if self.joint and sites.candidates is None else 1
 
+    def _step(self, sites: Sites) -> int:
+        return max(1, _ENTRIES_AT_ONCE // (self._choices(sites) * len(self.terms)))
+
     def _spans(self, sites: Sites) -> list[tuple[int, int]]:
-        return cut(len(sites), max(1, _ENTRIES_AT_ONCE // (self._choices(sites) * len(self.terms))))
+        return cut(len(sites), self._step(sites))
+
+    def _window(self, sites: Sites, atoms: _Atoms, start: int) -> Window:
+        # Running text has sentences. A lattice's items are made on demand, and must not be here.
+        bounds = getattr(vars(sites).get("items"), "windows", sites.bounds)
+        bounds = bounds if sites.candidates is None else np.arange(len(sites) + 1)
+        distinct = sites.distinct[1] if self.pooled else _NONE
+        return Window(bounds, distinct, atoms.firsts, start, self._choices(sites))
 
     def locate(self, sites: Sites, atoms: _Atoms, span: tuple[int, int]) -> Located:
         """The slots that some sites read."""
         tables, choices = self.tables, self._choices(sites)
-        # Running text has sentences. A lattice's items are made on demand, and must not be here.
-        bounds = getattr(vars(sites).get("items"), "windows", sites.bounds)
-        bounds = bounds if sites.candidates is None else np.arange(len(sites) + 1)
-        distinct, rows = sites.distinct[1] if self.pooled else _NONE, (span[1] - span[0]) * choices
+        rows = (span[1] - span[0]) * choices
         read = np.empty((len(tables.factors), rows), np.int64)
-        combinations.locate(tables, Window(bounds, distinct, atoms.firsts, span[0], choices), read)
+        combinations.locate(tables, self._window(sites, atoms, span[0]), read)
         if not len(atoms.slots):
             return Located(read, _NONE, _NONE)
         located = Located(read, atoms.slots, np.empty(rows * len(self.terms) + 1, np.int64))
@@ -187,6 +223,10 @@ def outputs_of(leaf: FeatureTemplate, sites: Sites) -> Outputs:
     if (outputs := sites.shared.get(id(leaf))) is None:
         outputs = sites.shared[id(leaf)] = leaf.outputs(sites)
     return outputs
+
+
+def _no_names(new: Array) -> tuple[Array, Array]:
+    raise AssertionError("a finished vocabulary asks for no names")
 
 
 def _keyed(tables: list[tuple[Names, Array | None]]) -> Array:

@@ -14,11 +14,13 @@ _WORD, _INT, _VOID = types.intp, types.intc, types.void
 acquire_gil = types.ExternalFunction("PyGILState_Ensure", _INT())
 release_gil = types.ExternalFunction("PyGILState_Release", _VOID(_INT))
 dict_next = types.ExternalFunction("PyDict_Next", _INT(_WORD, _WORD, _WORD, _WORD))
-list_size = types.ExternalFunction("PyList_Size", _WORD(_WORD))
-list_item = types.ExternalFunction("PyList_GetItem", _WORD(_WORD, _WORD))
+_list_size = types.ExternalFunction("PyList_Size", _WORD(_WORD))
+_list_item = types.ExternalFunction("PyList_GetItem", _WORD(_WORD, _WORD))
 tuple_size = types.ExternalFunction("PyTuple_Size", _WORD(_WORD))
 tuple_item = types.ExternalFunction("PyTuple_GetItem", _WORD(_WORD, _WORD))
 as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", _WORD(_WORD, _WORD))
+compare_text = types.ExternalFunction("PyUnicode_Compare", _INT(_WORD, _WORD))
+hash_of = types.ExternalFunction("PyObject_Hash", _WORD(_WORD))
 copy_bytes = types.ExternalFunction("memcpy", _WORD(_WORD, _WORD, _WORD))
 clear_error = types.ExternalFunction("PyErr_Clear", _VOID())
 _failed = types.ExternalFunction("PyErr_Occurred", _WORD())
@@ -49,6 +51,18 @@ def kind_of(thing: int, known: Array) -> int:
         if known[kind] == found:
             return kind
     return OTHER
+
+
+@inline
+def size_of(sequence: int, kind: int) -> int:
+    """The length of a LIST or a TUPLE."""
+    return _list_size(sequence) if kind == LIST else tuple_size(sequence)
+
+
+@inline
+def item_of(sequence: int, kind: int, place: int) -> int:
+    """An item of a LIST or a TUPLE."""
+    return _list_item(sequence, place) if kind == LIST else tuple_item(sequence, place)
 
 
 @inline

@@ -11,7 +11,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.rows import ONES
 from loglinear.features import cpython
-from loglinear.features.cpython import DICT, LIST, NONE, OTHER, STR, TUPLE, address, kind_of
+from loglinear.features.cpython import DICT, NONE, OTHER, STR, TUPLE, address, kind_of
 from loglinear.features.names import Names
 
 _UNUSUAL, _FULL = -1, -2
@@ -47,10 +47,10 @@ def _next_entry(stack: Array, top: int, known: Array) -> tuple[int, int]:
     if kind == DICT:
         cells = address(stack, top + _PLACE), address(stack, _KEY), address(stack, _VALUE)
         return (stack[_KEY], stack[_VALUE]) if cpython.dict_next(holder, *cells) else (0, 0)
-    if place == (cpython.list_size(holder) if kind == LIST else cpython.tuple_size(holder)):
+    if place == cpython.size_of(holder, kind):
         return 0, 0
     stack[top + _PLACE] += 1
-    entry = cpython.list_item(holder, place) if kind == LIST else cpython.tuple_item(holder, place)
+    entry = cpython.item_of(holder, kind, place)
     if kind_of(entry, known) == TUPLE and cpython.tuple_size(entry) == 2:
         return cpython.tuple_item(entry, 0), cpython.tuple_item(entry, 1)
     return entry, 0

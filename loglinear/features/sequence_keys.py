@@ -1,6 +1,6 @@
 """The keys of one sequence's features, by the kernels of a batch but in a call or two."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from loglinear.engine.rows import SparseRows
 from loglinear.features.combinations import Located, Terms, Window, compose, locate
 from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.names import Names, cut_at_nuls, encoded, hash_names
+from loglinear.features.pooling import text_keys
 from loglinear.features.records import read_records
-from loglinear.features.sites import as_text_keys
 from loglinear.features.tokens import Speller
 
 # Tokens, and the bytes of one's names, that a model remembers: about 20 MB at the very most.
@@ -41,10 +41,10 @@ class TokenKeys:
 
     def __call__(self, tokens: list[Any]) -> SparseRows | None:
         """Rows of keys, unless the tokens are anything but text with the columns needed."""
-        if (keys := as_text_keys(tokens)) is None:
+        if (keys := text_keys(tokens)) is None:
             return None
         try:
-            spelt = self._spelt(list(keys))
+            spelt = self._spelt(keys)
         except (LookupError, TypeError):
             return None
         length, (leaves, factors, terms) = len(tokens), self._sizes
@@ -55,7 +55,7 @@ class TokenKeys:
             return None
         return SparseRows(out[: length + 1], out[-length * terms :])
 
-    def _spelt(self, tokens: list[Any]) -> bytearray:
+    def _spelt(self, tokens: Sequence[Any]) -> bytearray:
         """The names of each token in turn, each ended by a NUL."""
         known = self._known
         found: list[Any] = list(map(known.get, tokens))

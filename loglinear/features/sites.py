@@ -1,18 +1,17 @@
 """A portion of input as the templates see it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.features.frames import Frame
+from loglinear.features.pooling import pooled
 
 _FEW_TO_POOL = 64  # items, among which finding the repeats costs more than it saves
-_ROWS, _TEXT = {list, tuple}, {str}
 
 
 class TemplateError(ValueError):
@@ -22,17 +21,6 @@ class TemplateError(ValueError):
 def pick(items: Any, key: Any) -> Any:
     """One field of every item."""
     return items.array(key) if isinstance(items, Frame) else [item[key] for item in items]
-
-
-def as_text_keys(items: list[Any]) -> Iterable[Hashable] | None:
-    """A key for each item, if all are text or all are rows of text.
-
-    Nothing else may be pooled: 1, 1.0 and True are equal, yet a template may tell them apart.
-    """
-    kinds = set(map(type, items))
-    if kinds <= _ROWS:
-        return map(tuple, items) if set(map(type, chain.from_iterable(items))) == _TEXT else None
-    return items if kinds == _TEXT else None
 
 
 @dataclass
@@ -59,12 +47,7 @@ class Sites:
         """The different items, and which of them each site holds."""
         items = self.items
         many = isinstance(items, list) and len(items) > _FEW_TO_POOL and self.candidates is None
-        if many and (keys := as_text_keys(items)) is not None:
-            first: dict[Any, int] = {}
-            places = np.fromiter(map(first.setdefault, keys, count()), np.int64, len(items))
-            ranks = np.cumsum(places == np.arange(len(items))) - 1
-            return [items[place] for place in first.values()], ranks[places]
-        return items, np.arange(len(self))
+        return (many and pooled(items)) or (items, np.arange(len(self)))
 
     def first_site(self, distinct: int) -> int:
         """Where one of the distinct items first occurs."""

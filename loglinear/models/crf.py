@@ -81,6 +81,8 @@ class CRF(PathModel):
     @per_partition
     def predict_marginals(self, X: Examples, *, allowed: Targets | None = None) -> list[Array]:
         """For each sequence, p(label | x, allowed) as an array of positions × `classes_`."""
+        if scores := self._scores_alone(X, allowed):
+            return [self._marginals_of(scores)]
         return [
             table[lo:hi]
             for encoded, table in self._marginals(X, allowed)

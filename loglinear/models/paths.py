@@ -149,11 +149,11 @@ class PathModel(LogLinear):
         return ((encoded, self._probabilities(encoded)) for _, encoded in self._limited(X, allowed))
 
     def _probabilities(self, encoded: Encoded) -> Array:
-        def marginals(scores: Scores) -> Array:
-            self._paths.marginals(scores, np.ones(len(scores.bounds) - 1))
-            return scores.nodes[:, : scores.labels].copy()
+        return self._run(encoded, _within_allowed(self._marginals_of))
 
-        return self._run(encoded, _within_allowed(marginals))
+    def _marginals_of(self, scores: Scores) -> Array:
+        self._paths.marginals(scores, np.ones(len(scores.bounds) - 1))
+        return scores.nodes[:, : scores.labels].copy()
 
     @per_partition
     def predict_nbest(self, X: Examples, n: int, *, allowed: Targets | None = None) -> list[Ranked]:

@@ -15,6 +15,7 @@ from loglinear.features import (
     TemplateError,
     Transitions,
     Word,
+    conjunctions,
     sequence_keys,
     token_templates,
 )
@@ -69,6 +70,8 @@ def assert_as_in_a_batch(model, X):
     alone = [model._scores_alone([x], None) for x in X]
     np.testing.assert_array_equal(np.concatenate([one.nodes for one in alone]), batch.nodes)
     np.testing.assert_array_equal(alone[0].edges, batch.edges)
+    marginals = [model.predict_marginals([x])[0] for x in X]
+    np.testing.assert_allclose(np.vstack(marginals), np.vstack(model.predict_marginals(X)), 1e-12)
     assert [model.predict([x])[0] for x in X] == model.predict(X)
 
 
@@ -76,6 +79,14 @@ def assert_as_in_a_batch(model, X):
 def test_scores_are_those_of_a_batch(case):
     token, options = CASES[case]
     X = [list(map(token, x)) for x in sentences(1)]
+    assert_as_in_a_batch(fitted(token, **options), X)
+
+
+@pytest.mark.parametrize("case", ["default", "columns", "repeats"])
+def test_scores_are_the_same_where_a_batch_repeats_its_tokens(case, monkeypatch):
+    monkeypatch.setattr(conjunctions, "_ENTRIES_AT_ONCE", 60)  # so that the markers are cut too
+    token, options = CASES[case]
+    X = [list(map(token, x)) for x in sentences(1, WORDS[::5])]
     assert_as_in_a_batch(fitted(token, **options), X)
 
 
