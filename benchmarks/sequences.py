@@ -4,11 +4,9 @@ import functools
 import math
 import multiprocessing
 import os
-import tempfile
 import time
 import unicodedata
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -120,7 +118,7 @@ def _ours(name, prior, **options):
     return runs
 
 
-def _trainer(features, y, prior, memory=6, iterations=100_000, report=None):
+def peer_trainer(features, y, prior, memory=6, iterations=100_000, report=None):
     import pycrfsuite
 
     class Trainer(pycrfsuite.Trainer):
@@ -151,7 +149,7 @@ def _train(name, prior, goal, patience, memory, results):
 
     X, y = data.sequences(name, "train")
     start = time.perf_counter()
-    trainer = _trainer((strings(name, x) for x in X), y, prior, memory, report=report)
+    trainer = peer_trainer((strings(name, x) for x in X), y, prior, memory, report=report)
     reading = time.perf_counter() - start
     trainer.train("")
 
@@ -213,28 +211,5 @@ def crf_dicts():
     """Ready-made dicts to a model against CRFsuite"""
     for name in NAMES:
         (ours, peer, reading), (X, y) = _fits(name, RIDGE), data.sequences(name, "train")
-        given = timed(functools.partial(_trainer, as_dicts(name, X), y, RIDGE), 1)[0]
+        given = timed(functools.partial(peer_trainer, as_dicts(name, X), y, RIDGE), 1)[0]
         yield name, ours[2], Run(peer.seconds - reading + given, short=peer.short)
-
-
-def tagging():
-    """Raw tokens to tags against CRFsuite"""
-    import pycrfsuite
-
-    from loglinear import CRF
-
-    for name in NAMES:
-        (X, y), more = data.sequences(name, "train"), data.sequences(name, "test")[0]
-        model, tagger = CRF(templates(name), bias=False).fit(X, y), pycrfsuite.Tagger()
-        with tempfile.TemporaryDirectory() as folder:  # its weights' values change no time
-            path = str(Path(folder, "model"))
-            _trainer((strings(name, x) for x in X), y, RIDGE, iterations=1).train(path)
-            tagger.open(path)
-        yield from _tagging(name, model, tagger, more)
-
-
-def _tagging(name, model, tagger, X):
-    peer = timed(lambda: [tagger.tag(strings(name, x)) for x in X])[0]
-    yield f"{name}, the test set", Run(timed(lambda: model.predict(X))[0]), Run(peer)
-    single = timed(lambda: [model.predict([x]) for x in X])[0]
-    yield f"{name}, one sentence", Run(single / len(X)), Run(peer / len(X))
