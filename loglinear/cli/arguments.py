@@ -79,6 +79,7 @@ def parser() -> ArgumentParser:
         ("predict", _predict, "write an answer for each example"),
         ("evaluate", _evaluate, "score a model on labelled data"),
         ("inspect", _inspect, "show what a model learned"),
+        ("compile", _compile, "fill the cache of kernels, so that no prediction has to wait"),
     ):
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         add_flags(command)
@@ -216,6 +217,12 @@ def _inspect(command: ArgumentParser) -> None:
     add("--top", type=values.count, default=10, metavar="N", help="features for each label")
     add("--plot", metavar="FILE", help="draw a CRF's transitions, or a classifier's top weights")
     add("--figure", choices=("weights", "transitions", "convergence"), help="what --plot draws")
+
+
+def _compile(command: ArgumentParser) -> None:
+    command.add_argument(
+        "models", nargs="*", metavar="MODEL", help="compile only what these kinds of model need"
+    )
 
 
 def _applying(command: ArgumentParser) -> None:

@@ -4,8 +4,10 @@ All use of numba's private parts is here. Whatever goes wrong, the kernel is com
 """
 
 import contextlib
+import os
 import pickle
 import zlib
+from collections.abc import Callable
 
 from numba import types
 from numba.core import caching, serialize
@@ -16,8 +18,19 @@ from numba.core.compiler import CompileResult
 Signature = tuple[types.Type, ...]
 
 
+def _unchecked(locator: type) -> type:
+    return type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
+
+
+# numba passes over a folder that it cannot write to, as in a container, however full it is.
+_WRITABLE = caching.CompileResultCacheImpl._locator_classes
+_READABLE = [_unchecked(locator) for locator in _WRITABLE[:2]]  # NUMBA_CACHE_DIR, or __pycache__
+
+
 class _Checksummed(caching.CompileResultCacheImpl):
     """Damaged machine code would crash the process, or give wrong numbers."""
+
+    _locator_classes = (*_WRITABLE, *_READABLE)
 
     def reduce(self, compiled: CompileResult) -> tuple[int, bytes]:
         data = serialize.dumps(super().reduce(compiled))
@@ -30,7 +43,11 @@ class _Checksummed(caching.CompileResultCacheImpl):
         )
 
 
-class KernelCache(caching.FunctionCache):
+class _Shipped(_Checksummed):
+    _locator_classes = tuple(_READABLE)
+
+
+class _Cache(caching.FunctionCache):
     """The cache of a function whose name holds its digest."""
 
     _impl_class = _Checksummed
@@ -53,6 +70,27 @@ class KernelCache(caching.FunctionCache):
     def _index_key(self, signature: Signature, codegen: Codegen) -> tuple[object, ...]:
         """Without numba's pickle of the closure, which differs in every process."""
         return signature, _fields(signature), codegen.magic_tuple()
+
+
+class _ShippedCache(_Cache):
+    _impl_class = _Shipped
+
+
+class KernelCache(_Cache):
+    """It writes where it can, and also reads the first choice of folder if that is read-only."""
+
+    def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
+        found = super().load_overload(signature, context)
+        if found is None:
+            with contextlib.suppress(Exception):
+                found = _ShippedCache(self._py_func).load_overload(signature, context)
+        return found
+
+
+def writable_folder(kernel: Callable[..., object]) -> str | None:
+    """Where a kernel's machine code is saved, if anywhere."""
+    folder = kernel.stats.cache_path  # type: ignore[attr-defined]
+    return folder if folder and os.access(folder, os.W_OK) else None
 
 
 def _fields(kinds: Signature) -> tuple[object, ...]:

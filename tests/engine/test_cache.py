@@ -124,6 +124,23 @@ def test_a_full_disk_costs_only_time(project):
     assert not list(project.rglob("*.nbc"))
 
 
+READ_ONLY = """
+import tempfile
+def refusing(dir, make=tempfile.TemporaryFile):
+    if "elsewhere" not in dir:
+        raise PermissionError(dir)
+    return make(dir=dir)
+tempfile.TemporaryFile = refusing
+"""
+
+
+@pytest.mark.parametrize("home", ["elsewhere", "nowhere"])
+def test_a_cache_that_cannot_be_written_is_still_read(project, monkeypatch, home):
+    run(project)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(project / home))
+    assert run(project, READ_ONLY) == (VALUES, 0)
+
+
 RENAMED = """
 from numba.core.caching import Cache
 Cache.load_overload = lambda self, *given, load=Cache._load_overload: load(self, *given)
