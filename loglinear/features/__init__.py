@@ -9,6 +9,7 @@ from loglinear.features.lexicon import Lexicon
 from loglinear.features.matches import Matches
 from loglinear.features.patterns import Patterns
 from loglinear.features.running_text import Gap
+from loglinear.features.runs import Runs
 from loglinear.features.segments import First, Last, Length, Shared
 from loglinear.features.sites import TemplateError
 from loglinear.features.span_defaults import span_templates
@@ -43,6 +44,7 @@ __all__ = [
     "Matches",
     "Patterns",
     "Prefix",
+    "Runs",
     "Shape",
     "Shared",
     "Suffix",
