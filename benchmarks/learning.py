@@ -69,7 +69,7 @@ def multilabel():
         tried = run(lambda: liblinear(X, Y, *setting), 1)
         return tried.seconds, tried.objective <= goal
 
-    setting, iterations, _ = remembered("goemotions", lambda: cheapest(LIBLINEAR, attempt))
+    setting, iterations, _ = remembered("goemotions", lambda: cheapest(LIBLINEAR, attempt, 10))
     ours()  # loads the compiled kernels
     own, peer = run(ours), run(lambda: liblinear(X, Y, setting, iterations))
     assert own.objective <= goal, f"we stopped at {own.objective}, short of {goal}"
