@@ -15,6 +15,7 @@ from loglinear.encoding.families import TRANSITION
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import NODES, DenseBlock, SparseBlock
+from loglinear.engine.factored import LABEL_FEATURES
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import ABSENT
 from loglinear.structures.protocols import is_independent
@@ -26,6 +27,7 @@ _SPARSE_HEAD, _DENSE_HEAD, _HEAD_LABELS = 128, 1024, 256
 _COMMON = 1 / 20  # of the sites; attributes rarer than this hardly correlate
 _SAMPLES_PER_ATTRIBUTE = 16  # G to within a quarter
 _STIFFEST = 15  # times the typical weight; see `floor`
+_STIFFEST_WITH_PARTS = 4  # rival tags share most of their parts, so the diagonal overstates those
 _MANY_WEIGHTS = 300  # with fewer, no common feature is a sum of rare ones
 _L1_DAMPING = 0.3  # of the typical curvature
 
@@ -60,6 +62,10 @@ class Curvature:
             self.rate = _SAMPLES_PER_ATTRIBUTE * (50 + sum(map(len, self.head.values()))) / sites
         places = [layout.starts[number] + head * k for number, head in self.head.items()]
         self.places = np.concatenate([np.empty(0, int), *places])[:, None] + np.arange(k)
+        parts = any(grid.target == LABEL_FEATURES and grid.size for grid in layout.grids)
+        self.stiffest = (
+            _STIFFEST_WITH_PARTS if parts and objective.problem.structure.linked else _STIFFEST
+        )
         self.floored = self.places.size < layout.size > _MANY_WEIGHTS
 
     @cached_property
@@ -90,7 +96,9 @@ class Preconditioner:
         # makes a weight only so much stiffer than the typical one, though large values still do.
         self.floor = None
         if curvature.floored and (typical := _median(total)) > 0:
-            floor = l2.dtype.type(1 / (_STIFFEST * typical)) / np.maximum(curvature.magnitudes, 1)
+            floor = l2.dtype.type(1 / (curvature.stiffest * typical)) / np.maximum(
+                curvature.magnitudes, 1
+            )
             self.inverse += floor
             self.floor = np.broadcast_to(floor, l2.shape)[places]
         if not len(places):
