@@ -68,12 +68,15 @@ class Bounds:
             return iterate
 
         def check(allowed: float) -> Iterate:
-            nearby = feasible(allowed)
-            point = _Point(nearby, value, *self.objective.evaluate(nearby))
-            return self._levelled(point, allowed)._replace(weights=iterate.weights)
+            return self.by_tangent(iterate, feasible(allowed), allowed)
 
         hoped = dot(np.abs(w), np.abs(self.penalty.steepest(w, gradient))) / 2
         return Iterate(iterate.weights, value, hoped, False, check) if w.any() else iterate
+
+    def by_tangent(self, iterate: Iterate, w: Array, allowed: float) -> Iterate:
+        """The iterate, with the bound from the tangent at other weights."""
+        point = _Point(w, iterate.objective, *self.objective.evaluate(w))
+        return self._levelled(point, allowed)._replace(weights=iterate.weights)
 
     def _below(self, point: _Point) -> float:
         """The bound from one tangent, if the unpenalised weights could not move."""

@@ -74,10 +74,12 @@ class ElasticNet:
     def conjugate_along(self, slope: Array, other: Array) -> tuple[float, float]:
         return _derivatives(slope[self.free :], other[self.free :], self.l2s[self.free :], self.l1)
 
-    def restricted(self, places: Array | slice, free: int, stiffness: float = 1.0) -> Self:
+    def restricted(
+        self, places: Array | slice, free: int, stiffness: float = 1.0, sparsity: float = 1.0
+    ) -> Self:
         l2 = self.l2[places] if isinstance(self.l2, np.ndarray) else self.l2
         size = len(np.broadcast_to(False, self.size)[places])
-        return replace(self, l2=l2 * stiffness, free=free, size=size)
+        return replace(self, l2=l2 * stiffness, l1=self.l1 * sparsity, free=free, size=size)
 
     def astype(self, dtype: DTypeLike) -> Self:
         return replace(self, dtype=dtype)

@@ -52,8 +52,10 @@ class Penalty(Protocol):
     def conjugate_along(self, slope: Array, other: Array) -> tuple[float, float]:
         """Its first and second derivatives as the slope moves towards another."""
 
-    def restricted(self, places: Array | slice, free: int, stiffness: float = 1.0) -> Self:
-        """The penalty on some of the weights, with the smooth part times `stiffness`."""
+    def restricted(
+        self, places: Array | slice, free: int, stiffness: float = 1.0, sparsity: float = 1.0
+    ) -> Self:
+        """The penalty on some of the weights, with these factors on its smooth part and on l1."""
 
     def astype(self, dtype: DTypeLike) -> Self:
         """The same, for weights of this type."""

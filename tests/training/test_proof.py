@@ -6,8 +6,9 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from loglinear import ConvergenceWarning, MaxEnt
+from loglinear import CRF, ConvergenceWarning, MaxEnt
 from loglinear.features import Words
+from loglinear.training.solvers import working_set
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -140,3 +141,16 @@ def test_hash_buckets_leave_the_default_prior_alone():
     models = (MaxEnt([Words(weighting="binary")], hash_bits=bits) for bits in (None, 18))
     named, hashed = (model.fit(texts, np.arange(200) % 2).l2_ for model in models)
     assert hashed == pytest.approx(named, rel=0.02)
+
+
+def test_a_chain_under_pure_l1_is_proven_before_its_own_tangents_could(monkeypatch):
+    random = np.random.default_rng(0)
+    words = random.zipf(1.4, (250, 8)) % 300
+    tags = np.where(random.random(words.shape) < 0.9, words % 4, np.roll(words, 1, axis=1) % 4)
+    X, y = words.astype(str).tolist(), tags.tolist()
+    early = CRF(l1=0.3, l2=0).fit(X, y).result_
+    monkeypatch.setattr(working_set, "with_proof", lambda task, iterates: iterates)
+    plain = CRF(l1=0.3, l2=0).fit(X, y).result_
+    assert early.proven and early.converged and plain.converged
+    assert early.iterations < plain.iterations
+    assert early.objective * (1 - early.gap) <= plain.objective <= early.objective

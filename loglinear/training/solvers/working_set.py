@@ -10,6 +10,7 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.training.bounds import Bounds
 from loglinear.training.iterate import Iterate, Solver, Task
+from loglinear.training.solvers.feasible import with_proof
 from loglinear.training.solvers.lbfgs import lbfgs
 
 _SMALLEST = 4000  # weights; a pass over fewer is no quicker
@@ -70,4 +71,9 @@ def _embed(kept: Array, iterate: Iterate) -> Array:
     return w
 
 
-SOLVER = Solver(working_set, lambda objective, penalty: None)
+def _iterates(task: Task) -> Iterator[Iterate]:
+    pure = task.convex and task.penalty.l1 and not task.penalty.weakest
+    return with_proof(task, working_set(task)) if pure else working_set(task)
+
+
+SOLVER = Solver(_iterates, lambda objective, penalty: None)
