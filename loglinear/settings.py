@@ -39,6 +39,7 @@ class Settings:
     warm_start: bool = False
     verbose: bool = False
     _incremental = False  # in `partial_fit`
+    _exact_steps = True  # whether the callback needs the objective itself, and no estimate of it
     _fewest_classes = 2  # that training must see; 1 if there are others, of weight 0
 
     def _check(self) -> None:

@@ -36,6 +36,7 @@ class Fitter(CRF):
     """Trains on the labels' numbers, and hands out plain CRFs that have their names."""
 
     min_freq: float = 0
+    _exact_steps = False  # a log is not worth a second pass in each iteration
 
     def train(self, X: Iterable[Items], y: Iterable[Iterable[str]], weights: SampleWeight) -> CRF:
         self._numbers = _Numbering()

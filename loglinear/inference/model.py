@@ -13,24 +13,24 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import map_ahead, serial_blas
+from loglinear.grammar import Grammar
 from loglinear.inference.result import Result, Search
 from loglinear.inference.short_path import ShortPath
 from loglinear.structures.base import Scores, Structure
-from loglinear.tagging import Grammar
 
 T = TypeVar("T")
 
 
 @dataclass
 class Model:
-    """`l2` is the prior used. `sparse` marks an L1 fit, `well_formed` the rules of its tags."""
+    """`l2` is the prior used. `sparse` marks an L1 fit, `grammar` the rules of its tags."""
 
     space: Space
     weights: Array
     result: Result
     l2: Any = None
     sparse: bool = False
-    well_formed: Grammar = field(default_factory=Grammar)
+    grammar: Grammar = field(default_factory=Grammar)
     search: Search | None = None  # how l2="auto" chose
     label_weights: Array | None = None  # in the training data, if that is known
     weightless: tuple[Hashable, ...] = ()  # classes outside the space, of probability 0

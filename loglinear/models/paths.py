@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from loglinear import tagging
 from loglinear.contract.answers import Answers
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
 from loglinear.encoding.encoded import Encoded
@@ -15,6 +14,7 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import thread_count
+from loglinear.grammar import listed
 from loglinear.inference.scoring import abstains
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
@@ -75,11 +75,11 @@ class PathModel(LogLinear):
         """−inf for each forbidden pair of labels, the start and the end coming last."""
         model, given = self._model, self.constraints
         if _listed_pairs(given):
-            return np.where(tagging.listed(model.space.classes, given), -np.inf, 0.0)
+            return np.where(listed(model.space.classes, given), -np.inf, 0.0)
         if not given:
             return None
         if "scheme" not in model.cache:
-            forbidden = model.well_formed.forbidden(model.space.classes)
+            forbidden = model.grammar.forbidden(model.space.classes)
             model.cache["scheme"] = None if forbidden is None else np.where(forbidden, -np.inf, 0.0)
         return model.cache["scheme"]
 

@@ -10,6 +10,7 @@ from loglinear import tagging
 from loglinear.encoding.portions import Portion
 from loglinear.engine.arrays import Array, offsets
 from loglinear.features.running_text import Tokens
+from loglinear.grammar import Grammar
 from loglinear.registry import Spec, Store
 from loglinear.spans import annotations, tokenizers
 from loglinear.spans.annotations import Annotation
@@ -117,7 +118,7 @@ class TextChain(Chain, name="TextChain"):
 
     def roles(self, tags: Sequence[str]) -> Roles:
         """What each of a model's tags does."""
-        forbidden = tagging.Grammar(self._rules).forbidden(tags)
+        forbidden = Grammar(self._rules).forbidden(tags)
         letters = np.array([tagging.parse(tag)[0] for tag in tags])
         assert forbidden is not None
         return Roles(~forbidden, letters != "O", np.isin(letters, ["I", "E"]))

@@ -14,6 +14,7 @@ from loglinear.engine.arrays import Array
 from loglinear.engine.layout import Grid
 from loglinear.features.index import Columns, Index, Vocabulary
 from loglinear.features.template import FeatureTemplate
+from loglinear.grammar import Grammar
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result, Search
 from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS
@@ -22,7 +23,6 @@ from loglinear.storage import container, files
 from loglinear.storage.container import ModelFileError
 from loglinear.storage.migration import Arrays, Header
 from loglinear.structures import Structure
-from loglinear.tagging import Grammar
 
 _STRUCTURES = {
     "MaxEnt": ["Enumeration"],
@@ -92,7 +92,7 @@ def model_of(header: Header, store: Store) -> Model:
     _need(len(weights) == space.problem.layout.size, "the number of weights")
     _need(weights.dtype.kind == "f" and np.isfinite(weights).all(), "a weight")
     result, l2 = Result(**from_json(header["result"])), from_json(header["l2"], store)
-    model = Model(space, weights, result, l2, well_formed=_grammar(header, space))
+    model = Model(space, weights, result, l2, grammar=_grammar(header, space))
     model.sparse, model.label_weights = header["sparse"] is True, arrays.get("label_weights")
     if (totals := model.label_weights) is not None:
         _need(totals.dtype == float and len(totals) == len(space.classes), "its labels")

@@ -70,7 +70,7 @@ def describe(model: Model, store: Store) -> Header:
         "search": to_json(dataclasses.asdict(model.search), store)
         if pickled and model.search
         else None,
-        "grammar": model.well_formed._asdict(),
+        "grammar": model.grammar._asdict(),
         "result": to_json(dataclasses.asdict(model.result)),
     }
 

@@ -19,6 +19,7 @@ from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import serial_blas, thread_count
 from loglinear.features.defaults import leading_texts
+from loglinear.grammar import grammar_of
 from loglinear.inference.model import Model
 from loglinear.inference.result import Result
 from loglinear.limits import free_memory, parse_size
@@ -27,7 +28,6 @@ from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
 from loglinear.structures import Chain, SecondOrderChain
 from loglinear.structures.protocols import Flat
-from loglinear.tagging import follows_scheme
 from loglinear.training import calibration, increments, plan, units
 from loglinear.training.default_prior import default_strength
 from loglinear.training.elastic_net import ElasticNet
@@ -167,7 +167,8 @@ def fit(
                     prior = replace(prior, l2=model.l2)
                 if (settings.margin or settings._chooses_thresholds) and centre is None:
                     calibration.calibrate(model, plain, prior, settings, monitor.show)
-                solver.measures = held is not None or settings.callback is not None
+                exact = settings.callback is not None and settings._exact_steps
+                solver.measures = exact or held is not None
                 return finished(*monitor.finish(*solver.solve(prior, start, monitor)))
         except KeyboardInterrupt as interrupt:
             raise FitInterrupted(monitor.so_far()) from interrupt
@@ -207,9 +208,9 @@ def prepared(
     model = Model(space, np.empty(0), Result())
     model.sparse = bool(settings.l1)
     if problem.structure.linked:
-        model.well_formed = follows_scheme(list(builder.encoder.labels), census.bigrams)
+        model.grammar = grammar_of(list(builder.encoder.labels), census.bigrams)
     if old is not None and settings._incremental and problem.structure.linked:
-        model.well_formed = increments.grammar(builder, old, model.well_formed)
+        model.grammar = increments.grammar(builder, old, model.grammar)
     start = None if old is None else units.standardised(space, builder.carried(old.weights))
     return model, solver, start
 

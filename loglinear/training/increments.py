@@ -10,9 +10,10 @@ import numpy as np
 
 from loglinear.encoding.builder import Builder
 from loglinear.encoding.minibatch import Minibatch, Problem
+from loglinear.grammar import Grammar
 from loglinear.inference.model import Model
 from loglinear.structures.gold import labelled
-from loglinear.tagging import Grammar, are_chunk_tags
+from loglinear.tagging import are_chunk_tags
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.objective import Objective
 
@@ -28,7 +29,7 @@ def recount(builder: Builder, old: Model) -> None:
 
 def grammar(builder: Builder, old: Model, found: Grammar) -> Grammar:
     """The old rules of the tags, less those that the new data breaks. `found` has its own."""
-    labels, before = list(builder.encoder.labels), old.well_formed
+    labels, before = list(builder.encoder.labels), old.grammar
     if not (are_chunk_tags(labels) and are_chunk_tags(old.space.classes)):
         return found
     forbidden = before.forbidden(labels)
