@@ -38,6 +38,7 @@ SPARSE_SOLVERS = [["newton-cg", "float32"], ["sag", "float32"]]
 DENSE_SOLVERS = [
     [s, t] for s in ("newton-cholesky", "lbfgs", "newton-cg") for t in ("float64", "float32")
 ]
+# With an intercept, cyanure moves away from the optimum on sparse input.
 CYANURE = [["miso", "float32"], ["catalyst-miso", "float32"]]
 LIBLINEAR = [["liblinear-dual", "float64"], ["liblinear", "float64"]]
 
@@ -166,7 +167,7 @@ def sparse():
     """Sparse text against the fastest solver of scikit-learn and cyanure"""
     for name, (*_, l2) in TEXT.items():
         for bias in (False, True):
-            prior, settings = (l2, 0.0, bias), SPARSE_SOLVERS + CYANURE
+            prior, settings = (l2, 0.0, bias), SPARSE_SOLVERS + CYANURE * (not bias)
             yield compare(name + ", bias" * bias, text_problem(name), prior, settings)
 
 

@@ -67,11 +67,10 @@ def problems():
 
 
 def variety():
-    """Other sizes and settings against the fastest solver of scikit-learn and cyanure"""
+    """Other sizes and settings against scikit-learn's fastest solver"""
     for name, (problem, l2) in problems().items():
         few = problem[0].shape[1] < 100
         settings = classifiers.DENSE_SOLVERS if few else _QUICK
-        settings = settings + classifiers.CYANURE * (len(set(problem[1])) > 2)
         yield classifiers.compare(name, problem, (l2, 0.0, True), settings)
 
 

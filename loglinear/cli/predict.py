@@ -109,16 +109,16 @@ def _tagged(
     model: CRF, piece: feed.Piece, shown: dict[Hashable, str], args: Namespace
 ) -> Iterator[_Tagging]:
     if args.top:
-        for best in model.predict_nbest(piece.x, args.top):
-            chances = " ".join(f"{chance:.6g}" for _, chance in best)
-            yield _Tagging([[shown[tag] for tag in tags] for tags, _ in best], chances)
+        for ranked in model.predict_nbest(piece.x, args.top):
+            chances = " ".join(f"{chance:.6g}" for _, chance in ranked)
+            yield _Tagging([[shown[tag] for tag in tags] for tags, _ in ranked], chances)
         return
     numbers = {label: number for number, label in enumerate(shown)}
     marginals = model.predict_marginals(piece.x) if args.proba else [None] * len(piece.y)
     best = model.predict(piece.x)
     kept = model.predict(piece.x, threshold=args.threshold) if args.threshold else best
     for tags, sure, table in zip(best, kept, marginals, strict=True):
-        own = () if table is None else table[range(len(tags)), [numbers[tag] for tag in tags]]
+        own = () if table is None else table[np.arange(len(tags)), [numbers[tag] for tag in tags]]
         answers = [shown.get(tag, "_") for tag in sure]
         yield _Tagging([answers], "", [f"{chance:.6g}" for chance in own])
 

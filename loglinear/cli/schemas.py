@@ -73,8 +73,8 @@ def data_for(model: Any, args: Namespace, labelled: bool = True) -> tuple[list[S
         sources = paths.sources(args.data, args, "crfsuite" if ready else "conll")
         schema = Schema("features") if ready else _of_tagger(model, sources[0], args)
     else:
-        text = {getattr(leaf, "field", "") for leaf in _leaves(model)} == {None}
-        sources = paths.sources(args.data, args, "tsv" if text else None)
+        plain = {getattr(leaf, "field", "") for leaf in _leaves(model)} == {None}
+        sources = paths.sources(args.data, args, "tsv" if plain else None)
         schema = _of_classifier(model, sources[0], args, labelled)
         schema = replace(schema, multi_label=isinstance(model, MultiLabel))
     if args.multi_label not in (None, schema.multi_label):

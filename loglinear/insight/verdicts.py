@@ -1,6 +1,7 @@
 """How a model fares on labelled examples: its task's score, and each decision that it takes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ def of_outputs(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verd
     best = estimator._run(encoded, lambda scores, _: estimator._best(scores))
 
     def log_probabilities(labelling: Array) -> Array:
-        given = Encoded(**vars(encoded) | {"gold": labelling.clip(-1)})
+        given = replace(encoded, gold=labelling.clip(-1))
         return estimator._run(given, lambda scores, batch: _log_probability(scores, batch.gold))
 
     def _log_probability(scores: Scores, labelling: Array) -> Array:
@@ -145,7 +146,8 @@ def _of_chunks(decisions: Decisions, bounds: Array, weights: Array) -> Verdict:
         sides = decisions.gold[lo:hi].tolist(), decisions.predicted[lo:hi].tolist()
         gold, found = (set(metrics.chunks(tags)) for tags in sides)
         counts.append((2 * len(gold & found), len(gold) + len(found)))
-    return Verdict("chunk F1", *(weights @ np.array(counts)).tolist(), decisions)
+    earned, possible = (weights @ np.array(counts)).tolist()
+    return Verdict("chunk F1", earned, possible, decisions)
 
 
 def of_segments(
@@ -174,7 +176,7 @@ def of_segments(
 def of_findings(
     measure: str,
     portion: Portion,
-    predicted: Iterable[Mapping[Segment, float]],
+    predicted: Iterable[Mapping[Any, float]],
     gold: Iterable[Collection[Segment]],
     chance: Callable[[int, Segment], float],
 ) -> Verdict:
@@ -197,6 +199,8 @@ def _by_f1(
     measure: str, portion: Portion, counts: list[tuple[int, int]], rows: Sequence[Sequence[Any]]
 ) -> Verdict:
     kinds = int, int, int, float, object, object, bool, float, float
-    columns = (np.fromiter((row[n] for row in rows), kind) for n, kind in enumerate(kinds))
-    totals = (portion.weights @ np.array(counts)).tolist()
-    return Verdict(measure, *totals, Decisions(*columns))
+    columns: list[Array] = [
+        np.fromiter((row[n] for row in rows), kind) for n, kind in enumerate(kinds)
+    ]
+    earned, possible = (portion.weights @ np.array(counts)).tolist()
+    return Verdict(measure, earned, possible, Decisions(*columns))

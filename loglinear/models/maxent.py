@@ -124,7 +124,7 @@ class MaxEnt(LogLinear):
         if bounds is None:
             best, chances = self.classes_[p.argmax(axis=1)].tolist(), p.max(axis=1)
         else:
-            places = scoring.first_highest(p, bounds)
+            places: Array = np.asarray(scoring.first_highest(p, bounds))
             best, chances = list(map(getitem, portion.candidates, places)), p[bounds[:-1] + places]
         return [y if sure else None for y, sure in zip(best, chances >= threshold, strict=True)]
 
