@@ -181,7 +181,7 @@ def _fits(name, prior):
     assert ours[0].objective <= goal, f"{name}: we stopped at {ours[0].objective}, short of {goal}"
     race = functools.partial(_first_home, (6, 20), name, RIDGE, _goal(name, RIDGE), math.inf)
     memory = remembered(f"{name}: memory", lambda: race()[1])
-    patience = PATIENCE * max(run.seconds for run in ours)
+    patience = PATIENCE * max(run.seconds for run in ours[: None if prior == RIDGE else 1])
     peer, _, reading = _first_home([memory], name, prior, goal, patience)
     return ours, peer, reading
 
