@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 from benchmarks import (
     classifiers,
+    defaults,
     entities,
     label_templates,
     lattices,
@@ -46,6 +47,8 @@ TABLES = {
         *(learning.multilabel, learning.partial_fit),
         entities.entities,
         *(tables.accuracy, tables.frames, tables.files),
+        *(defaults.default_text, defaults.default_pipeline, defaults.default_tokens),
+        defaults.search,
         *(toolbox.iis, toolbox.auto, toolbox.choice, toolbox.compat),
         *(sweep.variety, sweep.variety_lasso, sweep.solvers, sweep.calls, sweep.others),
     )

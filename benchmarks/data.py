@@ -30,9 +30,10 @@ def texts(name, part):
     return [text for text, _ in rows], np.array([label for _, label in rows])
 
 
-def sequences(name, part):
-    """Sentences and their tags."""
+def sequences(name, part, **columns):
+    """Sentences and their tags. `token` and `label` choose other columns than the usual ones."""
     path, encoding, token, label = _SEQUENCES[name]
+    token, label = columns.get("token", token), columns.get("label", label)
     part = "testb" if (name, part) == ("conll2002-es", "test") else part
     X, y = [[]], [[]]
     for line in lines(path.format(part), encoding):

@@ -2,8 +2,10 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
+from itertools import chain
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from loglinear.features.cuts import Cut
 from loglinear.features.fields import Fields, Given
 from loglinear.features.frames import Frame
+from loglinear.features.index import Index
 from loglinear.features.labels import LabelParts
 from loglinear.features.lexicon import Lexicon
 from loglinear.features.segments import First, Last, Length, Shared, units_of
@@ -18,13 +21,17 @@ from loglinear.features.tabular.survey import Survey
 from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import FeatureTemplate
 from loglinear.features.text import Characters, Words
+from loglinear.features.tokenizer import character_ngrams
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
 from loglinear.structures.arcs import Texts
 
 Part = TypeVar("Part", bound=tuple[Any, ...])
 
 _SAMPLE = 2000
-SMALL_CORPUS = 3_000_000  # characters
+# Character n-grams gain 1 to 4 points on short texts and nothing on long ones; 5-grams add only
+# cost. Within these limits, a fit takes about two seconds and writes under 50 MB.
+_NGRAMS, _SHORT_TEXT, SMALL_CORPUS, _MOST_WEIGHTS = (2, 4), 500, 3_000_000, 9_000_000
+_HEAPS_SAMPLE, _HEAPS_POWER = 500, 0.55  # the power is 0.4 to 0.5 in English, and more in Korean
 _LONG_SEGMENT = 8  # longer ones are too rare to tell apart by length
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
@@ -36,11 +43,30 @@ def _sample(values: Any) -> list[Any]:
     return list(values[:: len(values) // _SAMPLE + 1])
 
 
-def text_templates(texts: Sequence[str], field: Any = None) -> list[FeatureTemplate]:
-    """Tf-idf of words, or of character n-grams if the texts are written without spaces."""
-    sample = "".join(text[:200] for text in _sample(texts) if isinstance(text, str))
-    unspaced = not sample.isascii() and len(re.findall(_UNSPACED, sample)) > len(sample) / 10
-    return [Characters(field=field) if unspaced else Words(field=field)]
+def text_templates(
+    texts: Sequence[str], field: Any = None, labels: int = 2, times: float = 1
+) -> list[FeatureTemplate]:
+    """Tf-idf of words and, for a small corpus of short texts, of character n-grams too.
+
+    Texts without spaces always get characters. The corpus has so many `labels`, and is so many
+    `times` as large as these texts.
+    """
+    texts = [text for text in texts if isinstance(text, str)]
+    sample = "".join(text[:200] for text in _sample(texts))
+    if not sample.isascii() and len(re.findall(_UNSPACED, sample)) > len(sample) / 10:
+        return [Characters(field=field), Words(field=field)]
+    size = sum(map(len, texts))
+    cheap = 0 < size * times <= SMALL_CORPUS and size <= _SHORT_TEXT * len(texts)
+    if cheap and _kinds_of_ngram(texts, size * times) * labels <= _MOST_WEIGHTS:
+        return [Words(field=field), Characters(_NGRAMS, field=field)]
+    return [Words(field=field)]
+
+
+def _kinds_of_ngram(texts: Sequence[str], size: float) -> float:
+    """About how many different n-grams a corpus of so many characters has, by Heaps' law."""
+    sample = [text.lower() for text in texts[:: len(texts) // _HEAPS_SAMPLE + 1]]
+    (index := Index()).ids_of(character_ngrams(sample, *_NGRAMS)[0])
+    return len(index) * (size / max(1, sum(map(len, sample)))) ** _HEAPS_POWER
 
 
 def leading_texts(
@@ -60,15 +86,57 @@ def leading_texts(
     return parts, texts * min(times, SMALL_CORPUS // max(size, 1) + 1)
 
 
-def token_templates(columns: int = 1, parts: str | None = None) -> list[FeatureTemplate]:
+def _count_of(labels: Iterable[Any] | None) -> int:
+    """How many different labels there are. A list holds several."""
+    each = (
+        y if isinstance(y, list | set | frozenset) else [y]
+        for y in (() if labels is None else labels)
+    )
+    return len(set(map(str, chain.from_iterable(each))))
+
+
+def token_templates(
+    columns: int = 1, parts: str | None = None, dense: bool = False
+) -> list[FeatureTemplate]:
     """Words, affixes and shapes in a window of two, and the same window on any further columns.
 
     `parts` is the separator of tags that have parts. Most weights are then on those parts.
+    `dense` adds conjunctions that help where most tokens have a tag, and hinder with entities.
     """
     templates = _for_whole_tags() if parts is None else _for_parts(LabelParts(parts))
     for cell in map(Word, range(1, columns)):
         templates += [cell.at(-2, -1, 0, 1, 2), cell.at(-1, 1) * cell]
         templates += [] if parts is None else [cell.at(-1, 0, 1) * LabelParts(parts)]
+    return templates + (_for_dense_tags(columns) if dense and parts is None else [])
+
+
+def templates_for_tags(columns: int, y: Iterable[Any]) -> list[FeatureTemplate]:
+    """The `token_templates` that suit the tags of some sequences."""
+    sequences = (tags for tags in y if isinstance(tags, list | tuple) or np.ndim(tags) == 1)
+    counts = Counter(tag for tags in sequences for tag in tags if isinstance(tag, str | Integral))
+    barred = sum("|" in str(tag).strip("|") for tag in counts) > len(counts) / 2
+    dense = max(counts.values(), default=0) < counts.total() / 2
+    return token_templates(columns, "|" if barred else None, dense)
+
+
+def _for_dense_tags(columns: int) -> list[FeatureTemplate]:
+    lower, shape, ending = Lower(), Shape(), Suffix(2)
+    templates = [
+        shape.at(-2, 2),
+        Prefix(5),
+        Suffix(5),
+        Prefix(3).at(-1, 1),
+        ending.at(-1, 1),
+        shape.at(-1, 1) * shape,
+        shape.at(-1, 1) * lower,
+        ending.at(-1, 1) * lower,
+        ending.at(-1, 1) * ending,
+        ending * shape,
+    ]
+    for cell in map(Word, range(1, columns)):
+        pair = cell.at(-1) * cell
+        templates += [pair.at(-1, 2), (pair * cell.at(1)).at(-1, 0, 1)]
+        templates += [cell.at(-1, 0, 1) * lower, lower.at(-1, 1) * cell]
     return templates
 
 
@@ -99,18 +167,6 @@ def _for_parts(parts: LabelParts) -> list[FeatureTemplate]:
         *(Suffix(length) for length in (3, 4, 5, 6)),
     ]
     return [lower, shape, *map(Suffix, (1, 2, 3, 4)), *(template * parts for template in shared)]
-
-
-def separator_of(y: Iterable[Any]) -> str | None:
-    """The bar, if most of the different tags in some sequences have parts joined by it."""
-    sequences = (tags for tags in y if isinstance(tags, list | tuple) or np.ndim(tags) == 1)
-    tags = {tag for tags in sequences for tag in tags if isinstance(tag, str)}
-    return "|" if sum("|" in tag.strip("|") for tag in tags) > len(tags) / 2 else None
-
-
-def templates_for_tags(columns: int, y: Iterable[Any]) -> list[FeatureTemplate]:
-    """The `token_templates` that suit the tags of some sequences."""
-    return token_templates(columns, separator_of(y))
 
 
 def segment_templates(texts: Texts, sources: Sequence[object]) -> list[FeatureTemplate]:
@@ -166,8 +222,10 @@ def _of_tokens(columns: int) -> list[FeatureTemplate]:
 def table_templates(survey: Survey) -> list[FeatureTemplate]:
     """A text template for each column of free text, and `Tabular` for the rest."""
     table = survey.decided()
-    texts = [text_templates(survey.texts(name), name)[0] for name in table.names("text")]
-    return [*texts, table]
+    names, labels = table.names("text"), _count_of(survey.labels)
+    times = len(names) * survey.rows / max(1, len(survey.ranks))  # the columns share one budget
+    texts = (text_templates(survey.texts(name), name, labels, times) for name in names)
+    return [*chain.from_iterable(texts), table]
 
 
 def default_templates(
@@ -185,7 +243,7 @@ def default_templates(
     filled = (item for item in map(_listed, items) if not isinstance(item, list | dict) or item)
     first = next(filled, {})
     if isinstance(first, str):
-        return token_templates(parts=separator_of(y)) if tokens else text_templates(items)
+        return templates_for_tags(1, y) if tokens else text_templates(items, labels=_count_of(y))
     if isinstance(first, list | tuple):
         if tokens and _look_like_columns(list(map(_listed, _sample(items)))):
             warnings.warn(

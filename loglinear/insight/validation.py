@@ -73,11 +73,12 @@ def validate(
     numbers = _fold_numbers(estimator, portions, int(given[-1].numbers[-1]) + 1, folds)
     data = Folds([_part(portions, numbers == fold) for fold in range(numbers.max() + 1)])
     with serial_blas, warnings.catch_warnings(record=True) as warned:
-        trials = _trials(estimator, data, grid)
+        trials, verdicts = _trials(estimator, data, grid)
         best = max(trials, key=lambda trial: trial.score).params if trials else {}
         chosen, data = _with(estimator, best), data.under(best)
-        splits = (_split(chosen, data, fold) for fold in range(len(data.parts)))
-        verdicts = [_Judge(split)(_fitted(split)) for split in splits]
+        if not trials or chosen.margin:  # along a path, a margin's scores are not calibrated
+            splits = (_split(chosen, data, fold) for fold in range(len(data.parts)))
+            verdicts = [_Judge(split)(_fitted(split)) for split in splits]
         scores = np.array(list(map(_score, verdicts)))
         gains = _gains(chosen, data, scores) if templates else []
     for warning in {str(one.message): one for one in warned}.values():  # once, not for each fold
@@ -180,8 +181,12 @@ def _fitted(split: Split) -> Model:
     return fitting.fit(settings, split.source, None, None, settings._with_model, settings._select)
 
 
-def _trials(estimator: Estimator, data: Folds, grid: list[dict[str, Any]]) -> list[Trial]:
-    scores = np.empty((len(grid), len(data.parts)))
+def _trials(
+    estimator: Estimator, data: Folds, grid: list[dict[str, Any]]
+) -> tuple[list[Trial], list[list[Verdict]]]:
+    """The score of each setting, and the verdicts on each fold of the first of the best."""
+    trials: dict[int, Trial] = {}
+    kept: dict[int, list[list[Verdict]]] = {}
     for path in _paths(estimator, grid):
         settings, folds = _with(estimator, grid[path[0]]), data.under(grid[path[0]])
         for fold in range(len(data.parts)):
@@ -189,8 +194,13 @@ def _trials(estimator: Estimator, data: Folds, grid: list[dict[str, Any]]) -> li
             models = (
                 Refits(split).along([grid[n]["l2"] for n in path]) if path[1:] else [_fitted(split)]
             )
-            scores[path, fold] = list(map(_score, map(_Judge(split), models)))
-    return [Trial(params, *_moments(row)) for params, row in zip(grid, scores, strict=True)]
+            for n, verdicts in zip(path, map(_Judge(split), models), strict=True):
+                kept.setdefault(n, []).append(verdicts)
+        for n in path:
+            trials[n] = Trial(grid[n], *_moments(np.array(list(map(_score, kept[n])))))
+        best = max(sorted(kept), key=lambda n: trials[n].score)
+        kept = {best: kept[best]}
+    return [trials[n] for n in sorted(trials)], next(iter(kept.values()), [])
 
 
 def _paths(estimator: Estimator, grid: list[dict[str, Any]]) -> Iterator[list[int]]:

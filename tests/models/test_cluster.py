@@ -138,7 +138,7 @@ def test_the_prior_can_be_chosen_on_held_out_data(client):
     y = list(np.random.default_rng(0).permutation(y))  # noise, so that the search is short
     model = MaxEnt(l2="auto", tol=1e-2).fit(bag(X), bag(y))
     assert len(model.l2_search_.held_out) == len(X)
-    assert model.l2_ > MaxEnt().fit(X, y).l2_
+    assert model.l2_ > 0.2  # where the search starts from, for two templates of unit length
     best = MaxEnt(l2=model.l2_).fit(X, y).result_.objective
     assert model.result_.objective == pytest.approx(best, rel=1e-2)
 
