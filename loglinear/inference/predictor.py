@@ -82,7 +82,8 @@ class Predictor(Fitted):
     def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
         labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
         labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
-        return list(map(self._model.structure.output, portion.inputs, labellings))
+        output = self._model.structure.output
+        return [output(x, labels) for x, labels in zip(portion.inputs, labellings, strict=False)]
 
     def _predict(self, portion: Portion) -> Any:
         encoded = self._encode(portion)

@@ -73,7 +73,7 @@ class Structure(Registered, ABC):
 
     def all_sites(self, inputs: Any) -> tuple[Any, Array]:
         """The sites of many inputs end to end, and where each input's start."""
-        each = list(map(self.sites, inputs))
+        each = [self.sites(x) for x in inputs]  # `map` would end at a user's StopIteration
         if set(map(type, each)) <= {list}:
             return functools.reduce(operator.iadd, each, []), offsets(list(map(len, each)))
         sizes = [x.shape[0] if hasattr(x, "shape") else len(x) for x in each]
@@ -94,7 +94,7 @@ class Structure(Registered, ABC):
 
     def all_labellings(self, inputs: Any, outputs: Any) -> tuple[Any, Array]:
         """The labellings of many outputs end to end, and where each starts."""
-        each = list(map(self.labelling, inputs, outputs))
+        each = [self.labelling(x, y) for x, y in zip(inputs, outputs, strict=False)]
         return list(itertools.chain.from_iterable(each)), offsets(list(map(len, each)))
 
     @abstractmethod
