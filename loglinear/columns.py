@@ -1,13 +1,14 @@
 """Find a table's columns by name, in any case."""
 
-import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
+
+from loglinear.unicode import normalised
 
 
 def folded(name: object) -> str:
     """The form in which two spellings of a column's name are equal."""
-    return "_".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("-", " ").split())
+    return "_".join(normalised([str(name)])[0].casefold().replace("-", " ").split())
 
 
 class Header:

@@ -1,7 +1,6 @@
 """`loglinear train`."""
 
 import time
-import unicodedata
 import warnings
 from argparse import Namespace
 from dataclasses import replace
@@ -26,6 +25,7 @@ from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
 from loglinear.io.tables.recording import Recording
 from loglinear.storage import container, crfsuite
+from loglinear.unicode import normalised
 
 _MOST_RECORDED = 64  # files, since each keeps a temporary one open
 
@@ -148,7 +148,7 @@ def _warn_of_twins(labels: list[Any]) -> None:
     """Labels that differ only in case, width or a final full stop are often slips of typing."""
     seen: dict[str, str] = {}
     for label in map(str, labels):
-        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".") or label
+        key = normalised([label])[0].casefold().rstrip(".") or label
         if (twin := seen.setdefault(key, label)) != label:
             warnings.warn(
                 f"{twin!r} and {label!r} are two labels; if they are one, spell them alike",

@@ -19,9 +19,9 @@ from loglinear.features.segments import units_of
 from loglinear.features.sites import Sites
 from loglinear.features.substrings import strings
 from loglinear.features.tokens import Shape, cell, cells
-from loglinear.features.unicode import normalised
 from loglinear.features.unknown_words import unknown_words
 from loglinear.structures.arcs import Spans, Texts
+from loglinear.unicode import normalised
 
 Phrase = str | Sequence[str]
 # Decomposed, a text is the same whether it is normalised whole or a character at a time.

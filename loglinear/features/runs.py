@@ -12,7 +12,7 @@ from loglinear.features.sites import Sites
 from loglinear.features.substrings import strings
 from loglinear.features.template import BulkTemplate
 from loglinear.features.tokens import Shape
-from loglinear.features.unicode import normalised
+from loglinear.unicode import normalised
 
 _GRAMMAR = ("H", "d")  # the shapes of hiragana and of digits, which say little of a topic
 _LONGEST = 16  # tokens; a longer run is a phrase, which will not be met again

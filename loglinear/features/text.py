@@ -18,7 +18,7 @@ from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites, pick
 from loglinear.features.template import BulkTemplate
-from loglinear.features.unicode import normalised
+from loglinear.unicode import normalised
 
 WEIGHTINGS = ("tfidf", "binary", "count", "frequency")
 _CHARACTERS_AT_ONCE = 1 << 18

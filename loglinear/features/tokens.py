@@ -13,7 +13,7 @@ import numpy as np
 from loglinear.features.outputs import Outputs
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate
-from loglinear.features.unicode import normalised
+from loglinear.unicode import normalised
 
 
 def cell(token: Any, column: Any) -> Any:

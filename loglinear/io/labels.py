@@ -10,6 +10,7 @@ from loglinear.escaping import quoted
 from loglinear.io.batch import Batch
 from loglinear.io.source import Source
 from loglinear.tagging import is_tag
+from loglinear.unicode import normalised
 
 # Joiners spell words in Persian and the Indic scripts, so they go only from a label's ends.
 _JOINERS = "\u200c\u200d"
@@ -21,8 +22,6 @@ def visible(label: str) -> str:
     """A label as it looks, so that two which look the same are equal."""
     if label.isascii() and label.isprintable():
         return label.strip()
-    from loglinear.features.unicode import normalised  # `features` loads numba
-
     shown = (c for c in label if c in _JOINERS or unicodedata.category(c) not in ("Cf", "Cc"))
     return normalised(["".join(shown)], "NFC")[0].strip().strip(_JOINERS).strip()
 

@@ -16,7 +16,7 @@ from loglinear.features import (
     Words,
     input_template,
 )
-from loglinear.features.unicode import _with_runs_ordered, normalised
+from loglinear.unicode import _with_runs_ordered, normalised
 
 
 def letter(word):

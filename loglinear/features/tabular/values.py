@@ -14,7 +14,7 @@ from numbers import Real
 import numpy as np
 
 from loglinear.features.frames import Key
-from loglinear.features.unicode import normalised
+from loglinear.unicode import normalised
 
 DECIMALS, DATE_ORDERS = (".", ","), ("dmy", "mdy")
 # Missing in any column. These are in lower case; "None" counts only as Python writes it.

@@ -11,11 +11,11 @@ from loglinear.engine.arrays import Array
 from loglinear.escaping import quoted
 from loglinear.features.frames import OTHERS, Cells, Frame, Series
 from loglinear.features.tabular import columns, values
-from loglinear.features.unicode import normalised
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source
 from loglinear.io.tables.chunks import Chunk, refuse_nested
 from loglinear.io.tables.headers import shown_mark
+from loglinear.unicode import normalised
 
 
 class Rows(Frame):
