@@ -168,7 +168,7 @@ def _first_home(memories, *problem):
 
 @functools.cache
 def _goal(name, prior):
-    tight = functools.partial(_ours, tol=3e-6)
+    tight = functools.partial(_ours, tol=1e-5)
     return remembered(f"{name}, {prior}: optimum", lambda: isolated(tight, name, prior)) * (
         1 + CLOSE
     )

@@ -50,6 +50,7 @@ class Stage(NamedTuple):
     patience: float = float("inf")
     most: float = float("inf")  # iterations
     polish: bool = False  # past tol, to full precision
+    retry: bool = False  # only if the last stage could not tell its gap, as in too few digits
 
 
 def wants_polish(size: Size) -> bool:
@@ -72,6 +73,8 @@ def plan(facts: Facts) -> list[Stage]:
     else:
         first = _quick_stage(facts, sure)
     stages = [first._replace(wide=not facts.narrow)] if first else []
+    if facts.narrow and first and first.solver == "dual":
+        stages.append(first._replace(wide=True, retry=True))
     if facts.narrow:
         stages.append(Stage(sure))
     return [*stages, Stage(sure, wide=True, polish=facts.polish)]

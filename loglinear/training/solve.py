@@ -90,12 +90,16 @@ class Minimiser:
 
     def _iterates(self, task: Task) -> Iterator[tuple[str, Task, Iterate]]:
         """The stages in turn, each going on from the last, for as long as there is a gap."""
+        gap = math.inf
         for stage in plan(self._facts(task)):
+            if stage.retry and math.isfinite(gap):
+                continue
             objective = task.objective.widened() if stage.wide else task.objective
             task = replace(task, objective=objective, penalty=task.penalty.astype(objective.dtype))
             for last in stop.run(SOLVERS[stage.solver].iterates(task), task, stage):
                 yield stage.solver, task, last
-            done = last.relative_gap <= self.tol and last.check is None
+            gap = last.relative_gap
+            done = gap <= self.tol and last.check is None
             if (done and not self.polish) or stop.is_separable(last, task, self.tol):
                 return
             # Dual ascent's weights may be worse than those it began with.

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.preprocessing import normalize
 
 from loglinear import CRF, MaxEnt
-from loglinear.features import Suffix, Word, joint_template, label_template
+from loglinear.features import Suffix, Word, Words, joint_template, label_template
 from loglinear.training.solvers import dual_threads
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -108,3 +108,11 @@ def test_a_callback_sees_true_objectives_and_changes_nothing(documents):
     plain, watched = (MaxEnt(l2=1, solver="dual", callback=c).fit(X, y) for c in (None, watch))
     assert seen == pytest.approx([1] * plain.result_.iterations, rel=1e-4)
     assert_array_equal(plain.coef_, watched.coef_)
+
+
+def test_a_loss_too_small_for_float32_is_left_to_dual_ascent_in_float64():
+    words = np.random.default_rng(0).integers(400, size=(3000, 3))
+    X, y = [" ".join(f"w{n}" for n in 3 * row + row[0] % 3) for row in words], words[:, 0] % 3
+    result = MaxEnt([Words()], l2=1e-5).fit(X, y).result_
+    assert result.objective < 3000 * np.finfo("f").eps / 1e-4
+    assert (result.solver, result.converged, result.proven) == ("dual", True, True)

@@ -17,6 +17,8 @@ from loglinear.training.solvers.design import design_of
 from loglinear.training.solvers.dual_kernels import Pool, Tables
 
 BYTES_PER_UNIT = 64  # that stay in memory even when the residuals are on disk
+# Past so many edges, a unit has so many nodes for each. That costs a few sweeps, and saves memory.
+_FEW_EDGES, _NODES_PER_EDGE = 512, 4
 _POOLS_IN_BUDGET = 4  # a pool is a copy of mapped batches, and is being built as the last one ends
 
 
@@ -106,7 +108,8 @@ def _units(
     for batch in batches:
         starts = np.arange(len(batch.bounds))
         if shared:
-            opens = np.diff(batch.bounds[:-1] * width // shared, prepend=-1) > 0
+            room = max(shared, _NODES_PER_EDGE * (shared - _FEW_EDGES))
+            opens = np.diff(batch.bounds[:-1] * width // room, prepend=-1) > 0
             starts = np.append(np.flatnonzero(opens), len(batch.weights))
         firsts.append(starts)
         sizes.append(np.diff(batch.bounds[starts]))
