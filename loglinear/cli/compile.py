@@ -19,4 +19,4 @@ def run(args: Namespace) -> None:
     with warnings.catch_warnings(action="ignore", category=loglinear.ConvergenceWarning):
         for rehearse in rehearsals.needed_by(models):
             rehearse()
-    console.say(f"the kernels are in {writable_folder(score_rows)} and the folders beside it")
+    console.say("the kernels are compiled and cached")

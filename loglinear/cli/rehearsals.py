@@ -23,6 +23,7 @@ from loglinear.features import (
     Transitions,
     Words,
 )
+from loglinear.storage import crfsuite
 from loglinear.structures import SecondOrderChain
 from loglinear.structures.links import MANY_LABELS
 
@@ -102,6 +103,13 @@ def many_labels() -> None:
     chains(tags=[[f"{'BI'[t % 2]}-{2 * n + t // 2}" for t in range(4)] for n in sequences])
 
 
+def crfsuite_files() -> None:
+    """Reading a model of CRFsuite's."""
+    X = [[[f"w={word}"] for word in x] for x in _TOKENS]
+    crf = CRF(bias=False, solver="lbfgs", max_iter=1).fit(X, _TAGS)
+    load(io.BytesIO(crfsuite.pack(crfsuite.contents_of(crf._model))))
+
+
 def lattices() -> None:
     """`Segmenter`, over characters and over tokens."""
     y = [[(0, 2, "a"), (2, 3, "b"), (3, 4, "a")]] * 4
@@ -124,6 +132,7 @@ _NEEDS: dict[Callable[[], None], Callable[[LogLinear], bool]] = {
     chains: lambda model: model.structure.linked,
     second_order: lambda model: isinstance(model.structure, SecondOrderChain),
     many_labels: lambda model: model.structure.linked and len(model.classes_) > MANY_LABELS,
+    crfsuite_files: lambda _: False,  # a model that is given has been read
     lattices: lambda model: isinstance(model, Segmenter),
     spans: lambda model: isinstance(model, SpanTagger),
 }
