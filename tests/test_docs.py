@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loglinear import Structure
+from loglinear import Structure, loading  # noqa: F401 - it registers every built-in name
 from loglinear.features import registry
 
 ROOT = Path(__file__).parents[1]

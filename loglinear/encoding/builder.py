@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +24,7 @@ from loglinear.limits import MAX_LABELS, MAX_LINKED_LABELS, MAX_WEIGHTS, require
 from loglinear.parallel.shards import Shards
 from loglinear.settings import Settings
 from loglinear.structures import Lattice
+from loglinear.warning import warn
 
 _REMEDY = 'use pairs="seen", a higher min_count, hash_bits or fewer templates'
 _ROUNDING = 1e-12  # a sum of weights this close below min_count reaches it
@@ -86,9 +86,9 @@ class Builder:
             problem = (
                 "the templates gave no feature for any example, so the model ignores its input"
             )
-            warnings.warn(f"{problem}: check that they yield names ({names})", stacklevel=7)
+            warn(f"{problem}: check that they yield names ({names})")
         elif silent:
-            warnings.warn(f"a template gave no feature for any example: {names}", stacklevel=7)
+            warn(f"a template gave no feature for any example: {names}")
 
     def _space(self) -> Space:
         encoder = self.encoder

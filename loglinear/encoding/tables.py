@@ -1,7 +1,6 @@
 """What comes before a table is encoded: leaving out rows without labels, and the survey."""
 
 import copy
-import warnings
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import countOf
@@ -21,6 +20,7 @@ from loglinear.features.template import FeatureTemplate
 from loglinear.parallel.disk import SpillingShards
 from loglinear.settings import Settings
 from loglinear.structures.protocols import is_independent
+from loglinear.warning import warn
 
 
 class Unlabelled:
@@ -63,12 +63,11 @@ class Unlabelled:
     def report(self) -> None:
         """Say what was left out, and what was not."""
         if self.rows:
-            warnings.warn(f"{self.rows:,} row(s) have no label, and are left out", stacklevel=2)
+            warn(f"{self.rows:,} row(s) have no label, and are left out")
         if self.doubtful:
-            warnings.warn(
+            warn(
                 f"the label {listed(sorted(self.doubtful))} is taken as a class: to leave its rows "
-                "out, replace it with None; to keep it without this warning, rename it",
-                stacklevel=2,
+                "out, replace it with None; to keep it without this warning, rename it"
             )
 
 
@@ -125,10 +124,9 @@ def decided(
         table = table_among(found)
         assert table is not None
         if ids := [name for name in table.names("ignored") if name not in survey.given()]:
-            warnings.warn(
+            warn(
                 f"the column(s) {listed(ids)} are ids, counters or empty, and are left out; "
-                "Tabular(numbers=...) or Tabular(categories=...) keeps one",
-                stacklevel=2,
+                "Tabular(numbers=...) or Tabular(categories=...) keeps one"
             )
         survey.warn_of_leaks(table)
     elif asked is None:

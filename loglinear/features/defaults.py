@@ -1,7 +1,6 @@
 """The templates that raw input gets when none are given."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -24,6 +23,7 @@ from loglinear.features.text import Characters, Words
 from loglinear.features.tokenizer import character_ngrams
 from loglinear.features.tokens import Lower, Prefix, Shape, Suffix, Word
 from loglinear.structures.arcs import Texts
+from loglinear.warning import warn
 
 Part = TypeVar("Part", bound=tuple[Any, ...])
 
@@ -246,10 +246,9 @@ def default_templates(
         return templates_for_tags(1, y) if tokens else text_templates(items, labels=_count_of(y))
     if isinstance(first, list | tuple):
         if tokens and _look_like_columns(list(map(_listed, _sample(items)))):
-            warnings.warn(
+            warn(
                 f"each token, such as {first!r:.60}, is read as ready-made feature names; "
-                f"if these are columns, pass token_templates(columns={len(first)}) as `features`",
-                stacklevel=9,
+                f"if these are columns, pass token_templates(columns={len(first)}) as `features`"
             )
         numbers = [isinstance(cell, Real | np.bool_) for cell in first]
         return None if all(numbers) else [Fields() if any(numbers) else Given()]

@@ -25,6 +25,7 @@ from loglinear.structures import Enumeration
 from loglinear.training import fitting
 from loglinear.training.refits import Refits
 from loglinear.training.splits import Folds, Split, dealt
+from loglinear.warning import warn
 
 Grid = str | Iterable[str] | Mapping[str, Iterable[Any]]
 Estimator = Any  # a `LogLinear`, which lies above this layer
@@ -82,7 +83,7 @@ def validate(
         scores = np.array(list(map(_score, verdicts)))
         gains = _gains(chosen, data, scores) if templates else []
     for warning in {str(one.message): one for one in warned}.values():  # once, not for each fold
-        warnings.warn(warning.message, stacklevel=2)
+        warn(warning.message)
     each = (verdict.decisions for some in verdicts for verdict in some)
     d = Decisions(*map(np.concatenate, zip(*each, strict=True)))
     order = np.argsort(d.examples, stable=True)
@@ -162,7 +163,7 @@ class _Judge:
     def __call__(self, model: Model) -> list[Verdict]:
         if not model.result.converged and not model.result.by_request:
             message = f"a fit did not converge: {model.result.stop}"
-            warnings.warn(message, with_sklearn_base(ConvergenceWarning), 2)
+            warn(message, with_sklearn_base(ConvergenceWarning), 2)
         self.held = self.held or list(self.split.held_out(model.space.encoder))
         settings: Estimator = self.split.settings
         fitted = settings._with_model(model)

@@ -2,7 +2,6 @@
 
 import copy
 import operator
-import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,6 +25,7 @@ from loglinear.parallel.shards import Shards
 from loglinear.partitioned.targets import weightless
 from loglinear.settings import Settings
 from loglinear.storage.persistent import Persistent
+from loglinear.warning import warn
 
 if TYPE_CHECKING:
     from loglinear.training.objective import Objective
@@ -133,10 +133,9 @@ class LogLinear(Settings, Persistent, Diagnostics):
         model = fitting.fit(settings, source, old, held, wrap, self._select)
         self._fitted = tally.recorded(model)
         if not model.result.converged and not model.result.by_request:
-            warnings.warn(
+            warn(
                 f"the fit did not converge: {model.result.stop}",
                 with_sklearn_base(ConvergenceWarning),
-                3,
             )
         return self
 

@@ -1,7 +1,6 @@
 """What a fit must have to continue from an old model."""
 
 import math
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
@@ -13,6 +12,7 @@ from loglinear.inference.model import Model
 from loglinear.parallel.shards import Shards
 from loglinear.structures import Enumeration
 from loglinear.structures.gold import labelled
+from loglinear.warning import warn
 
 _RARE = 0.01  # of all the old data: to lose less is never refused
 # A real share of the old data, leaving out its commonest label, which in tagging is the background:
@@ -75,7 +75,7 @@ def check_labels_kept(old: Model, weights: Mapping[Hashable, float]) -> None:
     if serious or (exclusive and sum(map(bool, weights.values())) < 2):
         raise ValueError(message)
     if before is None:
-        warnings.warn(message, stacklevel=2)
+        warn(message)
 
 
 def shares(old: Model) -> Array:

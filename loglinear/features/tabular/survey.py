@@ -1,6 +1,5 @@
 """One pass over a table, and the description of its columns that follows from it."""
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress
@@ -15,6 +14,7 @@ from loglinear.features.tabular import columns, kinds, values
 from loglinear.features.tabular.description import PARTS, Described
 from loglinear.features.tabular.tallies import Spread, Tally
 from loglinear.features.tabular.template import Tabular
+from loglinear.warning import warn
 
 _SAMPLE = 2000  # rows, which decide what needs more than sums: prose, repeats and leaks
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, whatever period the rows have
@@ -155,10 +155,9 @@ class Survey:
             if kinds.gives_away(cells, labels, column.is_quantity):
                 leaks.append(column.name)
         if leaks:
-            warnings.warn(
+            warn(
                 f"{'each of ' * (len(leaks) > 1)}{listed(leaks)} alone gives away the label; "
-                "leave it out if it will not be known at prediction",
-                stacklevel=2,
+                "leave it out if it will not be known at prediction"
             )
 
 
