@@ -82,7 +82,7 @@ def for_folds(
     if templates is None or survey is None or (table := table_among(templates)) is None:
         return templates
     kinds = {kind: table.names(kind) for kind in ("text", "numbers", "categories", "dates")}
-    kinds["ignore"] = table.names("ignored")
+    kinds["ignore"] = ()  # the reader has left those columns out
     if usual:  # the table brings the templates of its text
         theirs = set(map(repr, table_templates(survey)))
         templates = [template for template in templates if repr(template) not in theirs]
