@@ -51,6 +51,8 @@ class Registry(Mapping[str, type]):
             self._check(type(instance := store.kept(spec["object"])), spec, store)
             return instance
         name, module = spec["name"], spec["module"]
+        if not isinstance(name, str) or not (isinstance(module, str) and module.isprintable()):
+            raise TypeError(f"the name of a {self.kind} cannot be right")
         if name not in self._classes:
             remedy = (
                 "define it again, as in the script that trained the model, or import that script"

@@ -61,7 +61,7 @@ class TextChain(Chain, name="TextChain"):
     ) -> None:
         self.tokenizer, self.scheme = tokenizers.checked(tokenizer), scheme
         self.sentences = sentences
-        self.splits, self._rules = Splits(*splits), _RULES[scheme]
+        self.splits, self._rules = Splits(*splits).checked(), _RULES[scheme]
 
     @classmethod
     def for_data(cls, tokenizer: Rule, sample: Portion) -> Self:

@@ -37,6 +37,14 @@ class Splits(NamedTuple):
                 words[word].add(at)
         return general._replace(words={word: tuple(sorted(at)) for word, at in words.items()})
 
+    def checked(self) -> Self:
+        """These splits, which may come from a file."""
+        texts = all(isinstance(text, str) for part in self for text in part)
+        cuts = ((word, at) for word, places in self.words.items() for at in places)
+        if not texts or not all(type(at) is int and 0 < at < len(word) for word, at in cuts):
+            raise ValueError(f"these are not splits of tokens: {self!r:.100}")
+        return self
+
     def of(self, word: str) -> list[int]:
         """The places at which a token is cut."""
         sizes = range(1, min(len(word), _LONGEST_AFFIX + 1))

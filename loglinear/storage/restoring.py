@@ -12,7 +12,9 @@ from loglinear.encoding.families import FAMILIES, INPUT, JOINT, TEMPLATED
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.layout import Grid
+from loglinear.escaping import printable
 from loglinear.features.index import Columns, Index, Vocabulary
+from loglinear.features.tabular.template import Tabular
 from loglinear.features.template import FeatureTemplate
 from loglinear.grammar import Grammar
 from loglinear.inference.model import Model
@@ -36,7 +38,7 @@ _MALFORMED = (
     TypeError,
     LookupError,
     AttributeError,
-    OverflowError,
+    ArithmeticError,
     RecursionError,
     re.error,
 )
@@ -55,7 +57,8 @@ def load(
     except (EditedError, ModelFileError, UnknownNameError):
         raise
     except _MALFORMED as error:
-        raise ModelFileError(f"{fetched.name} is not a valid model: {error!s:.200}") from error
+        cause = printable(f"{error!s:.200}")
+        raise ModelFileError(f"{fetched.name} is not a valid model: {cause}") from error
 
 
 def _need(good: object, what: str) -> None:
@@ -65,6 +68,7 @@ def _need(good: object, what: str) -> None:
 
 def _params(header: Header, store: Store, encoder: Encoder) -> dict[str, Any]:
     params = {key: from_json(value, store) for key, value in header["params"].items()}
+    _need(isinstance(header["kind"], str) and header["kind"].isidentifier(), "its kind")
     _need(isinstance(params.get("n_jobs"), int | None), "n_jobs")
     name = "Enumeration" if encoder.candidates else encoder.structure.name
     _need(name in _STRUCTURES.get(header["kind"], [name]), "its structure")
@@ -103,6 +107,7 @@ def model_of(header: Header, store: Store) -> Model:
     _need(0 < model.temperature < math.inf, "its temperature")
     chosen = zip(space.classes, header.get("thresholds", ()), strict=False)
     model.thresholds = {tag: float(p) for tag, p in chosen if p is not None}
+    _need(all(0 <= p <= 1 for p in model.thresholds.values()), "a threshold")
     model.indicator = header.get("indicator") is True
     if header["search"] is not None:
         model.search = Search(**from_json(header["search"], store))
@@ -120,6 +125,7 @@ def _encoder(header: Header, store: Store) -> Encoder:
     arrays = store.arrays
     structure = Structure.registry.build(header["structure"], store)
     templates = [FeatureTemplate.registry.build(spec, store) for spec in header["templates"]]
+    _need(all(t.columns is not None for t in templates if isinstance(t, Tabular)), "its columns")
     vocabularies = {f: _vocabulary(FAMILIES[f].name, header, arrays) for f in TEMPLATED}
     matrix = {None: None, "input": INPUT, "joint": JOINT}[header["matrix"]]
     classes = from_json(header["classes"], store)

@@ -137,6 +137,8 @@ class ArcFunction(Registered, name="ArcFunction"):
                 f"the model's arcs come from the function {function!r:.100}: first import or "
                 f"define it, or if it has moved or changed, give it @arc_function({function!r:.99})"
             )
+        if not callable(found):
+            raise TypeError(f"arcs come from a function, not {found!r:.60}")
         self.function = found
 
     def params(self) -> dict[str, Any]:

@@ -237,7 +237,7 @@ def _checked(given: Sequence[Any]) -> Described:
     """A column's description, which may come from a file."""
     column = Described(*given)
     sound = math.isfinite(column.mean or 0) and 0 < column.scale < math.inf
-    sound = sound and column.decimal in values.DECIMALS
+    sound = sound and column.decimal in values.DECIMALS and isinstance(column.name, Hashable)
     if not sound or column.kind not in KINDS or not set(column.parts) <= set(PARTS):
         raise ValueError(f"this does not describe a column: {given!r:.200}")
     return column
