@@ -17,10 +17,11 @@ from loglinear.encoding.families import FAMILIES, Family
 from loglinear.encoding.families.base import Excerpt
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
-from loglinear.engine.layout import Layout
+from loglinear.engine.layout import Grid, Layout
 from loglinear.engine.rows import SparseRows, sparse
 from loglinear.features.index import Vocabulary
 from loglinear.features.reweighing import Factors, reweighed
+from loglinear.structures.base import Structure
 from loglinear.structures.choice import Choice
 from loglinear.structures.enumeration import Enumeration
 from loglinear.structures.lockstep import BATCH_SITES
@@ -63,9 +64,8 @@ class Space:
         """The attributes of each family."""
         return [family.vocabulary(self.encoder) for family in FAMILIES]
 
-    @cached_property
-    def problem(self) -> Problem:
-        """The structure and the layout of the weights."""
+    def shapes(self) -> tuple[Structure, list[Grid]]:
+        """The structure and each family's grid. Unlike `problem`, it lists no further pairs."""
         encoder = copy.copy(self.encoder)
         for family in _UNTEMPLATED:
             encoder.structure = family.structure(encoder, self.pairs.get(family.number))
@@ -73,7 +73,13 @@ class Space:
             family.grid(encoder, len(names), self.pairs.get(family.number))
             for family, names in zip(FAMILIES, self.vocabularies, strict=True)
         ]
-        structure, labels = encoder.structure, encoder.labels_per_site
+        return encoder.structure, grids
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The structure and the layout of the weights."""
+        structure, grids = self.shapes()
+        encoder, labels = self.encoder, self.encoder.labels_per_site
         if has_many_labels(structure, labels):
             structure, grids = narrowed(labels, grids, encoder.own_edges)
         return Problem(structure, Layout(grids), labels, encoder.own_edges)

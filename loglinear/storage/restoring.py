@@ -88,12 +88,12 @@ def model_of(header: Header, store: Store) -> Model:
         _need(some.dtype == float and len(some) == len(encoder.vocabularies[family]), "its counts")
         _need(((some >= 0) & (some < math.inf)).all(), "its counts")
     whole, pairs = Space(encoder, {}, counts, total), {}
-    for family, grid in enumerate(whole.problem.layout.grids):
+    for family, grid in enumerate(whole.shapes()[1]):
         listed = _pairs(FAMILIES[family].name, grid, whole.vocabularies[family].hashed, arrays)
         if listed is not None:
             pairs[family] = listed
     space = Space(encoder, pairs, counts, total)
-    _need(len(weights) == space.problem.layout.size, "the number of weights")
+    _need(len(weights) == sum(grid.size for grid in space.shapes()[1]), "the number of weights")
     _need(weights.dtype.kind == "f" and np.isfinite(weights).all(), "a weight")
     result, l2 = Result(**from_json(header["result"])), from_json(header["l2"], store)
     model = Model(space, weights, result, l2, grammar=_grammar(header, space))
