@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,3 +12,9 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the data sets in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_acts():
+    """A shell's background jobs ignore it, and some tests send it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
