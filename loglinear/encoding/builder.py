@@ -87,7 +87,7 @@ class Builder:
                 "the templates gave no feature for any example, so the model ignores its input"
             )
             warn(f"{problem}: check that they yield names ({names})")
-        elif silent:
+        elif silent and self.settings.features is not None:  # a default is no slip of the user's
             warn(f"a template gave no feature for any example: {names}")
 
     def _space(self) -> Space:

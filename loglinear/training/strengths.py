@@ -24,7 +24,7 @@ _MANY_TOKENS, _WEAKEST = 200_000, 0.005
 def default_l2(objective: Objective, space: Space) -> float:
     """The prior that needs no held-out data."""
     strength = scaled_l2(objective, space)
-    if space.problem.structure.linked and space.encoder.matrix is None:
+    if space.problem.structure.linked:
         strength *= float(f"{np.clip(objective.weight / _MANY_TOKENS, _WEAKEST, 1):.2g}")
     return strength
 
@@ -58,10 +58,8 @@ def _squares(batches: Iterable[Minibatch], problem: Problem) -> tuple[Array]:
     for batch in batches:
         for block in (block for block in batch.blocks if block.operand == INPUT + 1):
             if isinstance(block, SparseBlock):
-                rows = block.rows
-                np.add.at(
-                    sums, rows.ids, batch.weights.repeat(rows.sizes) * rows.full_values() ** 2
-                )
+                squared = block.with_values(np.square(block.values(), dtype=float))
+                squared.expect(batch.weights[:, None], sums[:, None])
             elif isinstance(block, DenseBlock):
                 sums += batch.weights @ block.matrix**2
     return (sums,)

@@ -84,11 +84,11 @@ def test_thousands_of_labels_get_seen_pairs_but_a_matrix_keeps_all():
     assert len(MaxEnt(tol=0.1).fit(matrix, np.arange(250)).weights_) == 250 * 17_001
 
 
-def test_a_tagger_with_little_data_gets_a_weaker_prior_unless_it_reads_a_matrix():
+def test_a_tagger_with_little_data_gets_a_weaker_prior_whatever_it_reads():
     X, y = [["The", "cat", "sat"], ["A", "dog", "ran"]], [["D", "N", "V"]] * 2
     strengths = [CRF().fit(X, y, [weight] * 2).l2_ for weight in (1, 10_000, 100_000)]
     assert strengths == pytest.approx([0.005, 0.3, 1])
-    assert CRF().fit([np.eye(3)] * 2, y).l2_ == pytest.approx(0.1)
+    assert CRF().fit([np.eye(3)] * 2, y).l2_ == pytest.approx(0.0005)
 
 
 def test_banking77_is_accurate_and_calibrated_by_default(shared):
