@@ -163,7 +163,7 @@ class _Judge:
     def __call__(self, model: Model) -> list[Verdict]:
         if not model.result.converged and not model.result.by_request:
             message = f"a fit did not converge: {model.result.stop}"
-            warn(message, with_sklearn_base(ConvergenceWarning), 2)
+            warn(message, with_sklearn_base(ConvergenceWarning))
         self.held = self.held or list(self.split.held_out(model.space.encoder))
         settings: Estimator = self.split.settings
         fitted = settings._with_model(model)
