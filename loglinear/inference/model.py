@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loglinear.encoding.encoder import Encoded
-from loglinear.encoding.minibatch import Minibatch
+from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.encoding.space import Space
 from loglinear.engine.arrays import Array
 from loglinear.engine.threads import map_ahead, serial_blas
@@ -71,6 +71,11 @@ class Model:
     def predictor(self) -> "Model":
         """The model that predicts."""
         return self.pruned if self.sparse else self
+
+    @property
+    def problem(self) -> Problem:
+        """What the scores of `run` belong to. Its structure knows which parts have weights."""
+        return self.predictor.space.problem
 
     @property
     def tempered(self) -> Array:

@@ -77,7 +77,7 @@ class Predictor(Fitted):
 
     def _best(self, scores: Scores) -> Array:
         """The label number of each site in the best output."""
-        return self._model.predictor.space.problem.structure.best(scores)
+        return self._model.problem.structure.best(scores)
 
     def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
         labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()

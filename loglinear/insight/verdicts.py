@@ -78,7 +78,7 @@ def of_outputs(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verd
 
     def _log_probability(scores: Scores, labelling: Array) -> Array:
         own = output_scores(scores, labelling)
-        return own - model.structure.marginals(scores, np.ones(len(own)))
+        return own - model.problem.structure.marginals(scores, np.ones(len(own)))
 
     def anywhere(flags: Array) -> Array:
         return np.diff(np.append(0, flags.cumsum())[bounds]) > 0
@@ -105,7 +105,7 @@ def of_sites(estimator: Predictor, portion: Portion, encoded: Encoded) -> Verdic
 
     def judged(scores: Scores, _: object) -> Array:
         best = estimator._best(scores.astype(float))
-        model.structure.marginals(scores, np.ones(len(scores.bounds) - 1))
+        model.problem.structure.marginals(scores, np.ones(len(scores.bounds) - 1))
         return np.column_stack([scores.nodes[:, : scores.labels], best])
 
     table = estimator._run(encoded, judged)

@@ -173,7 +173,7 @@ class LogLinear(Settings, Persistent, Diagnostics):
         """log p(y | x) for each example: −inf if y has an unknown label."""
         if (chooser := self._given(data.get("candidates"))) is not self:
             return chooser.log_probability(X, y, **data)
-        problem, results = self._model.space.problem, [np.empty(0)]
+        problem, results = self._model.problem, [np.empty(0)]
         for portion in self._scored(self._portions(X, self._need(y), None, **data)):
             encoded = self._encode(portion)
             results.append(

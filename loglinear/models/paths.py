@@ -69,7 +69,7 @@ class PathModel(LogLinear):
 
     @property
     def _paths(self) -> Any:
-        return self._model.predictor.space.problem.structure
+        return self._model.problem.structure
 
     def _penalties(self) -> Array | None:
         """−inf for each forbidden pair of labels, the start and the end coming last."""

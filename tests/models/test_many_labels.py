@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from loglinear import CRF, LogLinear, load
+from loglinear import CRF, LogLinear, load, validate
 from loglinear.features import Suffix, Transitions, Word
 from loglinear.structures import Chain, sparse_chain
 from loglinear.structures.links import MANY_LABELS
@@ -61,7 +61,7 @@ def test_the_default_is_seen_transitions_above_the_threshold():
     ids=["plain", "conditioned", "l1", "none", "all"],
 )
 def test_the_fit_is_proven_and_every_answer_is_that_of_the_dense_chain(options, densely, tmp_path):
-    model = CRF(**{"features": [Word()], "transitions": "seen"} | options).fit(X, Y)
+    model = CRF(**{"features": [Word()], "transitions": "seen", "l2": 0.1} | options).fit(X, Y)
     assert model.result_.proven
     assert model.result_.converged
     model.save(tmp_path / "many.model")
@@ -126,3 +126,15 @@ def test_a_saved_model_of_many_labels_keeps_its_answers():
     recorded = json.loads((SAVED / "many_labels.json").read_text())
     assert model.predict(recorded["X"]) == recorded["y"]
     assert_allclose(model.log_probability(recorded["X"], recorded["y"]), recorded["log p"])
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 0.2}, {"l1": 0.2, "order": 2}])
+def test_validation_sees_the_probabilities_that_the_model_gives(options):
+    model, folds = CRF([Word()], l2=0.1, constraints=None, **options), [0] * 70 + [1] * 10
+    decisions = validate(model, X, Y, folds=folds).decisions
+    tables = model.fit(X[:70], Y[:70]).predict_marginals(X[70:])
+    tags, labels = model.predict(X[70:]), model.classes_.tolist()
+    chances = [
+        p[t, labels.index(k)] for p, y in zip(tables, tags, strict=True) for t, k in enumerate(y)
+    ]
+    assert_allclose(decisions.confidences[decisions.examples >= 70], chances, atol=0.02)

@@ -101,7 +101,7 @@ def test_a_wrong_number_of_columns_is_refused():
 def test_a_model_too_large_for_memory_is_refused_before_it_is_allocated():
     names = [[f"{row} {n}" for n in range(30)] for row in range(30_000)]
     with pytest.raises(MemoryError, match=r"27,000,030,000 weights.*pairs="):
-        MaxEnt().fit(names, range(30_000))
+        MaxEnt(pairs="all").fit(names, range(30_000))
 
 
 def test_an_interrupted_warm_start_keeps_the_old_model_and_offers_the_new():
