@@ -17,14 +17,14 @@ from loglinear.settings import is_amount
 from loglinear.training.objective import Objective
 
 # A tagger's default prior weakens in proportion below so many tokens, and stops at this share:
-# with little data, a strong one leaves the rarer labels unpredicted.
+# with little data, a strong one leaves the rarer labels unpredicted, unless they share weights.
 _MANY_TOKENS, _WEAKEST = 200_000, 0.005
 
 
 def default_l2(objective: Objective, space: Space) -> float:
     """The prior that needs no held-out data."""
     strength = scaled_l2(objective, space)
-    if space.problem.structure.linked:
+    if space.problem.structure.linked and not space.encoder.label_terms:
         strength *= float(f"{np.clip(objective.weight / _MANY_TOKENS, _WEAKEST, 1):.2g}")
     return strength
 

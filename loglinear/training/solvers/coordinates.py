@@ -27,6 +27,7 @@ _SLOW = 0.5  # a sweep that leaves this share of the last one's gain is crawling
 _PRODUCTS = 40  # of conjugate gradients, before the signs are looked at again
 _PATIENCE = 5  # turns, which include a run of conjugate gradients, before the Hessian is formed
 _MOST_SOLVED, _MOST_CELLS = 1500, 1 << 25  # its weights, and those times the sites: about a second
+_BLAS = 50  # multiplications of dense matrices in the time that a sweep takes for one entry
 _NEAR, _REPAIRS = 0.1, 12  # slopes within this share of l1 are watched, for so many sweeps
 
 
@@ -75,7 +76,7 @@ class Descent:
                 )
             if gain <= wanted or steepest <= enough:
                 break
-            if gain > _SLOW * previous and turn >= _PATIENCE and self._can_solve(working):
+            if gain > _SLOW * previous and self._should_solve(working, turn):
                 self._solve(model, working)
                 break
             if gain > _SLOW * previous:
@@ -108,9 +109,12 @@ class Descent:
             first += len(residuals)
         return model
 
-    def _can_solve(self, working: Working) -> bool:
+    def _should_solve(self, working: Working, turns: int) -> bool:
+        """Whether the Hessian fits, and the turns so far have cost as much as it would."""
         size, sites = len(working.point), len(self.weights)
-        return self.by_label and size <= _MOST_SOLVED and sites * size <= _MOST_CELLS
+        walked = turns * _PRODUCTS * int((working.stops - working.starts).sum())
+        due = turns >= _PATIENCE and _BLAS * walked >= sites * size**2
+        return due and self.by_label and size <= _MOST_SOLVED and sites * size <= _MOST_CELLS
 
     def _solve(self, model: Quadratic, working: Working) -> None:
         """Finish the step with the Hessian itself, which no correlation slows."""
