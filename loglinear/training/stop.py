@@ -9,6 +9,7 @@ from loglinear.training.plan import Stage
 
 _POLISH = 200  # iterations past tol at most; Newton's method takes two or three
 _PACE = 12  # iterations over which a solver's pace is judged, at least
+_FORGETTING = 1.3  # for each iteration since a check failed, which may have been bad luck
 _DIVERGED = 1e-8  # of the objective: with so little left to gain, a ray is clear of other movement
 
 
@@ -24,6 +25,7 @@ def run(iterates: Iterator[Iterate], task: Task, stage: Stage) -> Iterator[Itera
         if not stage.wide and noise > tol * iterate.objective / 2:  # no gap this small is credible
             yield iterate._replace(gap=math.inf, proven=False, check=None)
             return
+        threshold = min(tol, threshold * _FORGETTING)
         due = iterate.relative_gap <= threshold
         if due and spare and iterate.gap > noise / 1000:
             due, spare = False, spare - 1
