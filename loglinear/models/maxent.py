@@ -1,6 +1,5 @@
 """The maximum-entropy classifier."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
@@ -21,6 +20,7 @@ from loglinear.insight.verdicts import objects
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
 from loglinear.structures import Enumeration, Structure
+from loglinear.warning import warn
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
@@ -198,5 +198,5 @@ def _one_column(y: Array) -> Array:
             "for a label on each token, use CRF"
         )
     message = "A column-vector y was passed when a 1d array was expected"
-    warnings.warn(message, with_sklearn_base(UserWarning, "DataConversionWarning"), 5)
+    warn(message, with_sklearn_base(UserWarning, "DataConversionWarning"))
     return y[:, 0]

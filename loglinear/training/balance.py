@@ -5,7 +5,7 @@ probabilities, q ∝ p · exp(t), so the search for t reads those and never the 
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from loglinear.engine.blocks import CellBlock
 from loglinear.engine.jit import inline, kernel
 from loglinear.parallel.shards import Shards
 from loglinear.structures.gold import labelled
-from loglinear.structures.protocols import Flat
+from loglinear.structures.protocols import is_independent
 from loglinear.training.conjugate_gradients import conjugate_gradients
 from loglinear.training.objective import Objective
 
@@ -97,7 +97,7 @@ def labels_of(cells: Array, ids: Array, free: int, sites: int) -> Array:
 def _cells(batch: Minibatch, problem: Problem, operands: list[Array], free: int) -> Iterator[Cells]:
     scores = problem.scores(batch, operands)
     problem.structure.marginals(scores, np.ones(len(batch.weights)))
-    independent, labels = cast(Flat, problem.structure).independent, np.empty(0, np.int64)
+    independent, labels = is_independent(problem.structure), np.empty(0, np.int64)
     for block in batch.blocks:
         if isinstance(block, CellBlock) and not len(labels):
             labels = labels_of(block.cells, block.ids, free, len(scores.nodes))

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -24,6 +23,7 @@ from loglinear.features.tabular import columns, values
 from loglinear.features.tabular.assembly import as_matrix, as_rows, narrowed
 from loglinear.features.tabular.description import KINDS, PARTS, Described
 from loglinear.features.template import BulkTemplate, FeatureTemplate
+from loglinear.warning import warn
 
 ColumnNames = Sequence[Hashable] | str
 
@@ -217,10 +217,9 @@ class Tabular(BulkTemplate, name="Tabular"):
             filled = ~blank[cells.codes]
             unseen = np.count_nonzero((marks == ABSENT) & filled)
             if unseen >= _FEW_UNSEEN and 2 * unseen > filled.sum():
-                warnings.warn(
+                warn(
                     f"most values of the column {quoted(column.name)} are unseen: the model has no "
-                    "weight for them, so check that they are written as in training",
-                    stacklevel=2,
+                    "weight for them, so check that they are written as in training"
                 )
         return marks
 

@@ -4,14 +4,12 @@ The step d minimises g · d + dᵀ H d / 2 + Σ l1ⱼ · |wⱼ + dⱼ|. H = Aᵀ
 kernels walk one column of A at a time, and keep Cov · A · d up to date.
 """
 
-from typing import cast
-
 import numpy as np
 
 from loglinear.engine.arrays import Array, dot, offsets
 from loglinear.engine.rows import ABSENT
 from loglinear.structures.gold import joined
-from loglinear.structures.protocols import Flat
+from loglinear.structures.protocols import is_independent
 from loglinear.training.conjugate_gradients import conjugate_gradients
 from loglinear.training.iterate import Task
 from loglinear.training.objective import Objective
@@ -53,7 +51,7 @@ class Descent:
         self.gold = joined([batch.gold for batch in batches]).reshape(-1)
         variances, roots, changes = np.zeros((3, problem.labels * len(self.weights)), np.float32)
         self.model = Quadratic(variances, roots, changes, np.zeros(len(sizes), np.float32))
-        if cast(Flat, problem.structure).independent:
+        if is_independent(problem.structure):
             self.model = self.model._replace(roots=roots[:0], means=None)
 
     def evaluate(self, w: Array) -> tuple[float, Array]:

@@ -19,7 +19,7 @@ from loglinear.engine.vectors import LANES
 from loglinear.parallel.disk import SpillingShards
 from loglinear.structures.gold import labelled
 from loglinear.structures.links import MANY_LABELS
-from loglinear.structures.protocols import Flat, Visitable
+from loglinear.structures.protocols import Visitable
 from loglinear.training import balance
 from loglinear.training.elastic_net import ElasticNet
 from loglinear.training.iterate import Iterate, Solver, Task
@@ -234,7 +234,7 @@ class DualAscent:
             self.weights.penalty.free * (not self.placement.skipped),
             len(p),
         )
-        independent = cast(Flat, self.structure).independent
+        independent = self.placement.independent
         return balance.Cells(p.clip(0, 1, p), pool.bounds, pool.weights, gold, labels, independent)
 
 

@@ -1,7 +1,6 @@
 """The Hessian itself, for a classifier with few weights: Σ s · p · (φ − E[φ]) (φ − E[φ])ᵀ."""
 
 from collections.abc import Callable, Iterable
-from typing import cast
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import CellBlock, DenseBlock, SparseBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.vectors import item, load, store, zeros4
-from loglinear.structures.protocols import Flat
+from loglinear.structures.protocols import is_independent
 from loglinear.training.objective import Objective
 from loglinear.training.penalty import Penalty
 from loglinear.training.solvers.design import has_design
@@ -56,7 +55,7 @@ def _derivatives(
             if designs is not None:
                 designs[id(batch)] = design
         scores = problem.scores(batch, operands)
-        if cast(Flat, problem.structure).independent:
+        if is_independent(problem.structure):
             rows, k = design[:, :, : len(w)].reshape(-1, len(w)), problem.labels
             deviations = scores._replace(nodes=np.ones_like(scores.nodes))
             problem.structure.covariance(scores, batch.weights)(deviations)
