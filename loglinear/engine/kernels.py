@@ -4,7 +4,7 @@ A table has a row of weights for each id. It is 1 or 4 wide or a multiple of 16,
 strips. `out` and `amounts` have a row as wide for each sparse row, starting at `at`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
@@ -23,7 +23,15 @@ from loglinear.engine.vectors import (
 )
 
 _CACHED = 1 << 18  # weights in a table that stays in cache without help
-_AHEAD = 16  # entries between the prefetch of a row of weights and its use
+AHEAD = 16  # entries between the prefetch of a row of weights and its use
+
+
+class Table(NamedTuple):
+    """A caller that knows the `width` as a constant gets loops for that width alone."""
+
+    cells: Array
+    width: int
+    cold: bool  # its rows are fetched ahead of their use
 
 
 @inline
@@ -47,22 +55,22 @@ def gain_of(gains: Array, row: int) -> float:
 
 
 @inline
-def _fetch_ahead(ids: Array, e: int, table: Array, k: int) -> None:
-    ahead = item(ids, min(e + _AHEAD, len(ids) - 1)) * table.shape[1] + k
-    prefetch(table, ahead)
-    if table.shape[1] > 16:
-        prefetch(table, ahead + 16)
+def _fetch_ahead(ids: Array, e: int, table: Table, k: int) -> None:
+    if table.width > 1 and table.cold:
+        ahead = item(ids, min(e + AHEAD, len(ids) - 1)) * table.width + k
+        prefetch(table.cells, ahead)
+        if table.width > 16:
+            prefetch(table.cells, ahead + 16)
 
 
 @inline
 def _gather(
-    rows: SparseRows, r: int, table: Array, k: int, zero: Any, threshold: float | None, cold: bool
+    rows: SparseRows, r: int, table: Table, k: int, zero: Any, threshold: float | None
 ) -> Any:
     a = b = c = d = zero
     for e in range(item(rows.indptr, r), item(rows.indptr, r + 1)):
-        if cold:
-            _fetch_ahead(rows.ids, e, table, k)
-        row = shrunk(load(table, item(rows.ids, e) * table.shape[1] + k, zero), threshold)
+        _fetch_ahead(rows.ids, e, table, k)
+        row = shrunk(load(table.cells, item(rows.ids, e) * table.width + k, zero), threshold)
         # Four sums in turn, so that one need not wait for another.
         a, b, c, d = b, c, d, a + (row * item(rows.values, e) if len(rows.values) else row)
     return (a + b) + (c + d)
@@ -70,16 +78,15 @@ def _gather(
 
 @inline
 def _scatter(
-    rows: SparseRows, r: int, table: Array, k: int, amounts: Any, gains: Array | None, cold: bool
+    rows: SparseRows, r: int, table: Table, k: int, amounts: Any, gains: Array | None
 ) -> None:
     for e in range(item(rows.indptr, r), item(rows.indptr, r + 1)):
-        if cold:
-            _fetch_ahead(rows.ids, e, table, k)
-        at = item(rows.ids, e) * table.shape[1] + k
-        factor = item(rows.values, e) if len(rows.values) else table.dtype.type(1)
+        _fetch_ahead(rows.ids, e, table, k)
+        at = item(rows.ids, e) * table.width + k
+        factor = item(rows.values, e) if len(rows.values) else table.cells.dtype.type(1)
         if gains is not None:
             factor *= gain_of(gains, item(rows.ids, e))
-        store(table, at, load(table, at, amounts) + amounts * factor)
+        store(table.cells, at, load(table.cells, at, amounts) + amounts * factor)
 
 
 @inline
@@ -89,52 +96,51 @@ def _add_to(out: Array, at: int, vector: Any) -> None:
 
 @inline
 def score_row(
-    rows: SparseRows, r: int, table: Array, out: Array, at: int, threshold: float | None, cold: bool
+    rows: SparseRows, r: int, table: Table, out: Array, at: int, threshold: float | None
 ) -> None:
     """out[at + k] += Σₑ values[e] · shrunk(table[ids[e], k]), over the entries e of row r."""
-    width = table.shape[1]
+    width = table.width
     for k in range(0, width - 31, 32):
-        _add_to(out, at + k, _gather(rows, r, table, k, zeros32(out), threshold, cold))
+        _add_to(out, at + k, _gather(rows, r, table, k, zeros32(out), threshold))
     if width & 16:
-        k = width - 16
-        _add_to(out, at + k, _gather(rows, r, table, k, zeros16(out), threshold, cold))
+        _add_to(out, at + width - 16, _gather(rows, r, table, width - 16, zeros16(out), threshold))
     if width == 4:
-        _add_to(out, at, _gather(rows, r, table, 0, zeros4(out), threshold, cold))
+        _add_to(out, at, _gather(rows, r, table, 0, zeros4(out), threshold))
     if width == 1:
-        _add_to(out, at, _gather(rows, r, table, 0, zeros1(out), threshold, False))
+        _add_to(out, at, _gather(rows, r, table, 0, zeros1(out), threshold))
 
 
 @inline
 def expect_row(
-    rows: SparseRows, r: int, table: Array, amounts: Array, at: int, gains: Array | None, cold: bool
+    rows: SparseRows, r: int, table: Table, amounts: Array, at: int, gains: Array | None
 ) -> None:
     """table[j, k] += gains[j] · value · amounts[at + k], for each entry (j, value) of row r."""
-    width = table.shape[1]
+    width = table.width
     for k in range(0, width - 31, 32):
-        _scatter(rows, r, table, k, load(amounts, at + k, zeros32(table)), gains, cold)
+        _scatter(rows, r, table, k, load(amounts, at + k, zeros32(amounts)), gains)
     if width & 16:
         k = width - 16
-        _scatter(rows, r, table, k, load(amounts, at + k, zeros16(table)), gains, cold)
+        _scatter(rows, r, table, k, load(amounts, at + k, zeros16(amounts)), gains)
     if width == 4:
-        _scatter(rows, r, table, 0, load(amounts, at, zeros4(table)), gains, cold)
+        _scatter(rows, r, table, 0, load(amounts, at, zeros4(amounts)), gains)
     if width == 1:
-        _scatter(rows, r, table, 0, load(amounts, at, zeros1(table)), gains, False)
+        _scatter(rows, r, table, 0, load(amounts, at, zeros1(amounts)), gains)
 
 
 @kernel
 def score_rows(indptr: Array, ids: Array, values: Array, table: Array, scores: Array) -> None:
     """scores += A · table."""
-    rows = SparseRows(indptr, ids, values)
+    rows, width = SparseRows(indptr, ids, values), table.shape[1]
     for r in range(len(indptr) - 1):
-        score_row(rows, r, table, scores, r * table.shape[1], None, is_cold(table))
+        score_row(rows, r, Table(table, width, is_cold(table)), scores, r * width, None)
 
 
 @kernel
 def expect_rows(indptr: Array, ids: Array, values: Array, table: Array, amounts: Array) -> None:
     """table += Aᵀ · amounts."""
-    rows = SparseRows(indptr, ids, values)
+    rows, width = SparseRows(indptr, ids, values), table.shape[1]
     for r in range(len(indptr) - 1):
-        expect_row(rows, r, table, amounts, r * table.shape[1], None, is_cold(table))
+        expect_row(rows, r, Table(table, width, is_cold(table)), amounts, r * width, None)
 
 
 @kernel

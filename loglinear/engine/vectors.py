@@ -243,8 +243,12 @@ def _full(kind: ir.VectorType, value: float) -> ir.Constant:
 
 
 def _polynomial(builder: ir.IRBuilder, coefficients: list[float], x: ir.Value) -> ir.Value:
-    """Horner's rule. The constant term comes first."""
-    series = _full(x.type, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        series = _add(builder, _full(x.type, coefficient), _multiply(builder, series, x))
-    return series
+    """The constant term comes first. Estrin's scheme has a shorter chain than Horner's rule."""
+    terms = [_full(x.type, coefficient) for coefficient in coefficients[1:]]
+    power = x
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        odd = terms[len(terms) & ~1 :]
+        terms = [_add(builder, low, _multiply(builder, high, power)) for low, high in pairs] + odd
+        power = _multiply(builder, power, power)
+    return _add(builder, _full(x.type, coefficients[0]), _multiply(builder, terms[0], x))

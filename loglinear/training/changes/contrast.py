@@ -31,7 +31,7 @@ class Contrast:
         return w[1::2] - w[::2]
 
     def back(self, w: Array) -> Array:
-        return np.multiply.outer(w, np.array([-0.5, 0.5], w.dtype)).reshape(-1)
+        return np.stack([w / -2, w / 2], axis=1).reshape(-1)
 
 
 def contrasted(objective: Objective, penalty: Penalty) -> Contrast | None:

@@ -40,18 +40,18 @@ from loglinear.training.solvers.dual_kernels import (
 from loglinear.training.solvers.dual_placement import Placement
 from loglinear.training.solvers.dual_pools import (
     BYTES_PER_UNIT,
+    SITE_COST,
     Pools,
     add_exposures,
     set_curvatures,
 )
+from loglinear.training.solvers.dual_schedule import drawn, set_chances
 from loglinear.training.solvers.dual_threads import THREADS, Copies
 from loglinear.training.solvers.dual_weights import DualWeights, Sums
 
 _WORK_AT_ONCE = 1 << 27  # multiplications between chances for Ctrl-C
 _THREADED_WORK = 1 << 19  # multiplications in a pass that repay waking a thread
 _RECENTRINGS = 3  # in each sweep; more would outrun the marginals
-_EVEN_SHARE = 0.15  # of the visits, spread evenly so that no gap stays unseen
-_FADING = 0.4  # of two examples that contradict each other, only one at a time shows a gap
 _LAG, _EASING = 1.0, 2.0  # where the damped weights hold most of the gap, damping is eased so much
 
 
@@ -64,8 +64,8 @@ class DualAscent:
         self.visit, self.random = visitor(self.structure.proposer), np.random.default_rng(task.seed)
         self.placement = Placement(task.objective, task.penalty.free)
         self.pools = Pools(task.objective, self.placement.skipped)
-        self.work = (totals.entries + 20 * totals.sites) * self.pools.width  # about, in one pass
-        self.exact = totals.sites == len(self.pools.sizes) and totals.blocks <= {
+        self.work = (totals.entries + SITE_COST * totals.sites) * self.pools.width  # about, in one pass
+        self.exact = totals.sites == len(self.pools.records) and totals.blocks <= {
             SparseBlock,
             DenseBlock,
         }
@@ -84,7 +84,7 @@ class DualAscent:
         weights = DualWeights(
             self.placement, self.objective, penalty, self._exposures(penalty), self.easing
         )
-        for pool, _ in self.pools.each(self.random):
+        for pool in self.pools.each(self.random):
             set_curvatures(
                 pool, weights.gains, float(weights.gains.bias[0]) * self.placement.skipped
             )
@@ -95,13 +95,11 @@ class DualAscent:
             return np.zeros(1), np.zeros(1)
         (rows, _), _, (singles, _), _ = self.placement.shapes
         exposures = np.zeros(rows, self.objective.dtype), np.zeros(singles, self.objective.dtype)
-        for pool, _ in self.pools.each(self.random):
+        for pool in self.pools.each(self.random):
             add_exposures(pool, 1 / penalty.weakest, *exposures)
             for term, _ in pool.design.factored or ():
-                alone = pool._replace(
-                    design=pool.design._replace(rows=term), singles=0 * pool.singles
-                )
-                add_exposures(alone, 1 / penalty.weakest, *exposures)
+                alone = pool._replace(design=pool.design._replace(rows=term))
+                add_exposures(alone, 1 / penalty.weakest, exposures[0], exposures[1][:0])
         return exposures
 
     def _reprice(self, penalty: Penalty) -> None:
@@ -111,7 +109,7 @@ class DualAscent:
 
     def _scratch(self) -> Scratch:
         problem, dtype, pools = self.objective.problem, self.objective.dtype, self.pools
-        longest, bounds = max(1, int(pools.sizes.max())), np.zeros(pools.most + 1, np.int64)
+        longest, bounds = pools.longest, np.zeros(pools.most + 1, np.int64)
         shape = problem.structure.blank(bounds, problem.labels, dtype, False)
         flat = aligned_zeros((3, pools.shared + longest * pools.width), dtype)
         return Scratch(
@@ -130,15 +128,15 @@ class DualAscent:
 
     def _run(self, pool: Pool, thread: int, order: Array, rule: Rule) -> None:
         """Visit some units, in slices between which Ctrl-C can act."""
-        size = max(1, _WORK_AT_ONCE * len(self.pools.sizes) // self.work)
+        size = max(1, _WORK_AT_ONCE * len(self.pools.records) // self.work)
         for start in range(0, len(order), size):
             self.visit(pool, order[start : start + size], rule, self.scratches[thread])
 
     def _over_all(self, rule: Rule) -> None:
         """Visit every unit once. A measurement changes no weight, so all threads can share it."""
         threads = len(self.scratches) if rule.mode == MEASURE else 1
-        for pool, units in self.pools.each(self.random):
-            parts = np.array_split(np.flatnonzero(self.pools.live[units]), threads)
+        for pool in self.pools.each(self.random):
+            parts = _split(np.flatnonzero(pool.records["cost"]), threads)
             each_thread(lambda n: self._run(pool, n, parts[n], rule), threads)  # noqa: B023
 
     def _resume(self, penalty: Penalty, w: Array) -> None:
@@ -154,18 +152,19 @@ class DualAscent:
         """An iterate for each sweep, which visits as many sites as the data has."""
         if task.penalty is not self.weights.penalty:
             self._reprice(task.penalty)
-        pools, previous = self.pools, 0.0
-        chances, need = pools.live.astype(float), np.zeros(len(pools.live))
+        records, previous = self.pools.records, 0.0
+        records["need"] = records["seen"] = records["gap"] = 0
         while True:
-            (sums, fixed), weights = self._sweep(chances), self.weights
-            if math.isnan(seen := float(pools.gaps.sum())):  # the structure refused the scores
+            set_chances(records)
+            (sums, fixed), weights = self._sweep(), self.weights
+            if math.isnan(seen := float(records["gap"].sum())):  # the structure refused the scores
                 yield Iterate(task.first_weights, task.value(task.first_weights()), math.inf)
                 return
             # A unit's gap was seen before its last visit, so their sum lags behind the truth.
             seen = max(0.0, seen)
             gap, previous = seen * math.sqrt(seen / previous if previous > seen else 1), seen
             gap += max(0.0, sums.gap) + sums.imbalance
-            dual = float(pools.entropies.sum()) + fixed - weights.conjugate() - sums.conjugate
+            dual = float(records["entropy"].sum()) + fixed - weights.conjugate() - sums.conjugate
             value = max(0.0, dual) + gap
             yield Iterate(weights.flat, value, gap, False, self._check, measured=False)
             if gap <= self.objective.noise(value) / 4:
@@ -173,51 +172,44 @@ class DualAscent:
             if sums.gap > _LAG * seen and not self.exact:
                 self.easing *= _EASING
                 self._reprice(task.penalty)
-            shown = np.maximum(pools.needs, np.abs(pools.gaps)) / pools.sizes.clip(1)
-            need = np.maximum(np.sqrt(shown), _FADING * need)
-            pools.needs[:] = 0
-            mean = float(need @ pools.sizes) / float(pools.live @ pools.sizes)
-            chances = (need * ((1 - _EVEN_SHARE) / max(mean, 1e-300)) + _EVEN_SHARE) * pools.live
 
-    def _sweep(self, chances: Array) -> tuple[Sums, float]:
-        """Visit each unit `chances` times, on average. Also gives residuals · offsets."""
+    def _sweep(self) -> tuple[Sums, float]:
+        """Visit each unit `chance` times, on average. Also gives residuals · offsets."""
         done, due, fixed, rule = 0, 1, 0.0, self._rule(STEP)
         parts = _RECENTRINGS if any(len(damped.rows) for damped in self.weights.damped) else 1
-        for pool, units in self.pools.each(self.random):
-            visits = (chances[units] + self.random.random(len(pool.gaps))).astype(np.int64)
-            self.random.shuffle(order := np.repeat(np.arange(len(visits)), visits))
-            for part in np.array_split(order, parts):
+        for pool in self.pools.each(self.random):
+            for part in _split(drawn(pool.records, self.random), parts):
                 if self.copies:
                     self.copies.visit(part, rule, functools.partial(self._run, pool))
                 else:
                     self._run(pool, 0, part, rule)
-                done += len(visits)
-                if done >= due * len(chances):
+                done += len(pool.records)
+                if done >= due * len(self.pools.records):
                     sums, due = self.weights.settle(recentre=True), due + 1
             fixed += dot(pool.residuals, pool.offsets) if len(pool.offsets) else 0.0
         return sums, fixed
 
     def _check(self, allowed: float) -> Iterate:
         """The objective, and the height of the loss above the units' planes: a proven gap."""
-        weights, pools = self.weights, self.pools
+        weights, records = self.weights, self.pools.records
         gap = self._balance(allowed) if weights.penalty.free else 0.0
         gap += max(0.0, weights.settle(recentre=False).gap)
         self._over_all(self._rule(MEASURE))
-        value = float(pools.losses.sum()) + weights.penalty.value(weights.flat())
-        return Iterate(weights.flat, value, min(value, gap + max(0.0, pools.gaps.sum())), True)
+        value = float(records["loss"].sum()) + weights.penalty.value(weights.flat())
+        return Iterate(weights.flat, value, min(value, gap + max(0.0, records["gap"].sum())), True)
 
     def _balance(self, allowed: float) -> float:
         """Tilt every μ so that the planes' sum is level along the bias; return the charge left."""
         pools, weights, free = self.pools, self.weights, self.weights.penalty.free
-        each = (self._cells(pool) for pool, _ in pools.each(self.random))
+        each = (self._cells(pool) for pool in pools.each(self.random))
         shift, excess = balance.balanced(
             SpillingShards(each, 1, pools.shards.budget), free, allowed
         )
         bias = weights.bias()
-        for pool, _ in pools.each(self.random):
+        for pool in pools.each(self.random):
             cells = self._cells(pool)
             cells = cells._replace(p=cells.tilted(shift))
-            pool.entropies[:] = pool.weights * cells.entropies()
+            pool.records["entropy"] = pool.weights * cells.entropies()
             replace_residuals(pool, cells.residuals(), self._rule(STEP), self.scratches[0])
         weights.level(bias)
         return balance.RADIUS * float(excess.sum())
@@ -236,6 +228,10 @@ class DualAscent:
         )
         independent = self.placement.independent
         return balance.Cells(p.clip(0, 1, p), pool.bounds, pool.weights, gold, labels, independent)
+
+
+def _split(order: Array, parts: int) -> list[Array]:
+    return [order[len(order) * n // parts : len(order) * (n + 1) // parts] for n in range(parts)]
 
 
 def _iterates(task: Task) -> Iterator[Iterate]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
-from loglinear.engine.kernels import expect_row, gain_of, is_cold, score_row, shrunk
-from loglinear.engine.vectors import item, load, prefetch, store, total, zeros1, zeros_as
+from loglinear.engine.kernels import AHEAD, Table, expect_row, gain_of, is_cold, score_row, shrunk
+from loglinear.engine.vectors import LANES, item, load, prefetch, store, total, zeros1, zeros_as
 from loglinear.structures.protocols import Visit
 from loglinear.training.solvers.design import Design, Factored
 
@@ -24,24 +24,36 @@ _UNDERSHOOT = 0.85  # the best mix for one unit overshoots for the next; 0.8 to 
 _OVERSHOOT = 1.5  # a step this many times the best gains little, and at 2 it starts to lose
 _RETRIES = 4  # without L1 the first correction is exact
 _ROUNDING = 100  # units of rounding error: a step that moves no score by more says nothing
+_STAGE = 3  # visits between two stages of a prefetch
+
+# Units are visited in random order, so what is known of each lies in one cache line.
+START = np.dtype([(name, np.int64) for name in ("example", "site", "entry", "single")], align=True)
+RECORD = np.dtype(
+    [
+        ("entropy", float),
+        ("curvature", float),  # a step δ in the residuals moves the scores by about −curvature · δ
+        ("gap", float),  # as last seen
+        ("seen", float),  # the sum of the gaps seen in this sweep
+        ("loss", float),
+        ("cost", float),  # of a visit, in entries; 0 if the unit has no weight
+        ("need", float),
+        ("chance", float),  # its visits in the next sweep, on average
+    ],
+    align=True,
+)
 
 
 class Pool(NamedTuple):
     """Units that may be visited in any order."""
 
     design: Design
-    singles: Array  # where each unit's single weights start in the design
-    firsts: Array  # each unit's first example
+    starts: Array  # of `START`, for each unit and for the end
     bounds: Array
     gold: Array  # equally many entries for each site
     weights: Array
     residuals: Array  # unit after unit: the edges, and then the nodes
     offsets: Array  # fixed scores, laid out likewise; empty if there are none
-    entropies: Array
-    curvatures: Array  # a step δ in the residuals moves the scores by about −curvature · δ
-    gaps: Array  # as last seen
-    needs: Array  # the sum of those seen
-    losses: Array
+    records: Array  # of `RECORD`, for each unit
 
 
 class Tables(NamedTuple):
@@ -80,8 +92,20 @@ class _Unit(NamedTuple):
     number: int
     first: int  # site
     last: int
+    width: int
     size: int  # of its scores
     start: int  # of its residuals
+
+
+@inline
+def _table(cells: Array, rule: Rule, cold: bool) -> Table:
+    return Table(cells, len(rule.lanes) if len(rule.lanes) < LANES else cells.shape[1], cold)
+
+
+@inline
+def _singles(pool: Pool, unit: _Unit) -> range:
+    at = np.uintp(unit.number)
+    return range(pool.starts[at].single, pool.starts[at + np.uintp(1)].single)
 
 
 @inline
@@ -93,7 +117,7 @@ def _score_factored(
         for rows, matrix in terms:
             table, features = rule.given.table, scratch.features
             features[:] = 0
-            score_row(rows, site, table, features, 0, rule.threshold, is_cold(table))
+            score_row(rows, site, _table(table, rule, is_cold(table)), features, 0, rule.threshold)
             for label in range(rule.labels):
                 for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
                     value = item(matrix.values, e) if len(matrix.values) else 1
@@ -112,13 +136,14 @@ def _move_factored(
                 for e in range(item(matrix.indptr, label), item(matrix.indptr, label + 1)):
                     value = item(matrix.values, e) if len(matrix.values) else 1
                     features[item(matrix.ids, e)] += value * item(change, label)
-            expect_row(rows, site, rule.moved.table, features, 0, rule.gains.table, False)
+            table = _table(rule.moved.table, rule, False)
+            expect_row(rows, site, table, features, 0, rule.gains.table)
 
 
 @inline
 def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, cold: bool) -> None:
     (table, edges, singles, bias), design, threshold = rule.given, pool.design, rule.threshold
-    zero, one, width = zeros_as(out, rule.lanes), zeros1(out), table.shape[1]
+    zero, one, width = zeros_as(out, rule.lanes), zeros1(out), unit.width
     origin = edges.size - unit.first * width
     for at in range(0, edges.size, len(rule.lanes)):
         store(out, at, shrunk(load(edges, at, zero), threshold))
@@ -126,9 +151,9 @@ def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, co
         for k in range(0, width, len(rule.lanes)):
             row = shrunk(load(bias, k, zero), threshold) if len(bias) else zero
             store(out, origin + site * width + k, row)
-        score_row(design.rows, site, table, out, origin + site * width, threshold, cold)
+        score_row(design.rows, site, _table(table, rule, cold), out, origin + site * width, threshold)
         _score_factored(design.factored, site, rule, scratch, out[origin + site * width :])
-    for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
+    for e in _singles(pool, unit):
         weight = shrunk(load(singles, item(design.ids, e), one), threshold)
         at = origin + item(design.cells, e)
         amount = weight * item(design.values, e) if len(design.values) else weight
@@ -141,7 +166,7 @@ def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, co
 def _move(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, share: float) -> None:
     """Add a share of the step in `proposal` to the residuals, and move the weights to match."""
     (table, edges, singles, bias), design, gains = rule.moved, pool.design, rule.gains
-    change, zero, width = scratch.change, zeros_as(table, rule.lanes), table.shape[1]
+    change, zero, width = scratch.change, zeros_as(table, rule.lanes), unit.width
     origin = edges.size - unit.first * width
     for at in range(0, unit.size, len(rule.lanes)):
         old = load(pool.residuals, unit.start + at, zero)
@@ -152,11 +177,11 @@ def _move(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, share: float) -
         store(edges, at, load(edges, at, zero) + load(change, at, zero) * item(gains.edges, 0))
     for site in range(unit.first, unit.last):
         at = origin + site * width
-        for k in range(0, bias.size, len(rule.lanes)):
+        for k in range(0, width if len(bias) else 0, len(rule.lanes)):
             store(bias, k, load(bias, k, zero) + load(change, at + k, zero) * item(gains.bias, 0))
-        expect_row(design.rows, site, table, change, at, gains.table, False)
+        expect_row(design.rows, site, _table(table, rule, False), change, at, gains.table)
         _move_factored(design.factored, site, rule, scratch, change[at:])
-    for e in range(item(pool.singles, unit.number), item(pool.singles, unit.number + 1)):
+    for e in _singles(pool, unit):
         weight = item(design.ids, e)
         amount = item(change, origin + item(design.cells, e)) * gain_of(gains.singles, weight)
         singles[weight, 0] += amount * item(design.values, e) if len(design.values) else amount
@@ -168,7 +193,8 @@ def _step(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, gain: float, no
 
     The curvature is the one that the unit last showed. Scoring again shows the true one.
     """
-    curvature, zero = item(pool.curvatures, unit.number), zeros_as(scratch.change, rule.lanes)
+    record, zero = pool.records[np.uintp(unit.number)], zeros_as(scratch.change, rule.lanes)
+    curvature = record.curvature
     bend, taken = curvature * norm, 0.0
     share = 1.0 if rule.mode == ASSIGN or gain >= _UNDERSHOOT * bend else _UNDERSHOOT * gain / bend
     for _ in range(_RETRIES):
@@ -181,7 +207,7 @@ def _step(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, gain: float, no
         for at in range(0, unit.size, len(rule.lanes)):
             moved = load(scratch.scores, at, zero) - load(scratch.change, at, zero)
             fall += moved * load(scratch.proposal, at, zero)
-        pool.curvatures[unit.number] = max(total(fall) / (share * norm), curvature / 4)
+        record.curvature = max(total(fall) / (share * norm), curvature / 4)
         if total(fall) <= _OVERSHOOT * gain:
             break
         share *= gain / total(fall)
@@ -189,30 +215,46 @@ def _step(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, gain: float, no
 
 
 @inline
-def _unit(pool: Pool, number: int, weights: Tables) -> _Unit:
-    first = item(pool.bounds, item(pool.firsts, number))
-    last = item(pool.bounds, item(pool.firsts, number + 1))
-    shared, width = weights.edges.size, weights.table.shape[1]
+def _unit(pool: Pool, number: int, rule: Rule) -> _Unit:
+    first, last = pool.starts[np.uintp(number)].site, pool.starts[np.uintp(number + 1)].site
+    shared, width = rule.given.edges.size, _table(rule.given.table, rule, False).width
     size = shared + (last - first) * width
-    return _Unit(number, first, last, size, number * shared + first * width)
+    return _Unit(number, first, last, width, size, number * shared + first * width)
 
 
 @inline
-def _fetch(pool: Pool, unit: _Unit) -> None:
-    """Start fetching what a later visit reads first."""
-    rows = pool.design.rows
+def _fetch(pool: Pool, order: Array, n: int, rule: Rule, golds: int) -> None:
+    """Start fetching for later visits, in three stages. Each reads what the one before fetched."""
+    (indptr, ids, values), last, table = pool.design.rows, len(order) - 1, rule.given.table
+    far = item(order, min(n + 2 * _STAGE, last))
+    prefetch(pool.starts, far)
+    prefetch(pool.starts, far + 1)
+    prefetch(pool.records, far)
+
+    unit = _unit(pool, item(order, min(n + _STAGE, last)), rule)
+    start, stop = pool.starts[np.uintp(unit.number)], pool.starts[np.uintp(unit.number + 1)]
     prefetch(pool.residuals, unit.start)
-    for e in range(item(rows.indptr, unit.first), item(rows.indptr, unit.last), 16):
-        prefetch(rows.ids, e)
-        if len(rows.values):
-            prefetch(rows.values, e)
+    prefetch(pool.bounds, start.example)
+    prefetch(pool.weights, start.example)
+    prefetch(pool.gold, start.site * golds)
+    prefetch(indptr, start.site)
+    for e in range(start.entry, stop.entry + 15, 16):
+        prefetch(ids, e)
+        if len(values):
+            prefetch(values, e)
+
+    if unit.width > 1 and is_cold(table):
+        entry = pool.starts[np.uintp(item(order, min(n + 1, last)))].entry
+        for e in range(entry, min(entry + AHEAD, len(ids))):
+            for k in range(0, min(unit.width, 2 * LANES), LANES):
+                prefetch(table, item(ids, e) * unit.width + k)
 
 
 @kernel
 def replace_residuals(pool: Pool, residuals: Array, rule: Rule, scratch: Scratch) -> None:
     """Give every unit other residuals, and move the weights to match."""
-    for number in range(len(pool.gaps)):
-        unit = _unit(pool, number, rule.moved)
+    for number in range(len(pool.records)):
+        unit = _unit(pool, number, rule)
         for at in range(unit.size):
             scratch.proposal[at] = residuals[unit.start + at] - pool.residuals[unit.start + at]
         _move(pool, unit, rule, scratch, 1.0)
@@ -226,24 +268,25 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
         scores, proposal, given = scratch.scores, scratch.proposal, rule.given
         zero, each = zeros_as(scores, rule.lanes), len(pool.gold) // max(pool.bounds[-1], 1)
         for n in range(len(order)):
-            _fetch(pool, _unit(pool, item(order, min(n + 2, len(order) - 1)), given))
-            unit = _unit(pool, item(order, n), given)
-            number, residuals = unit.number, pool.residuals[unit.start :]
-            lo, hi = item(pool.firsts, number), item(pool.firsts, number + 1)
+            unit = _unit(pool, item(order, n), rule)
+            number, residuals = np.uintp(unit.number), pool.residuals[unit.start :]
+            lo, hi = pool.starts[number].example, pool.starts[number + np.uintp(1)].example
+            record = pool.records[number]
             _score(pool, unit, rule, scratch, scores, is_cold(given.table))
+            _fetch(pool, order, n, rule, each)
             loss, entropy = propose(
                 Visit(
                     scores,
                     residuals,
                     proposal,
                     given.edges.size,
-                    given.table.shape[1],
+                    unit.width,
                     rule.labels,
                     rule.lanes,
                     pool.bounds[lo : hi + 1],
                     pool.weights[lo:hi],
                     pool.gold[unit.first * each : unit.last * each],
-                    item(pool.curvatures, number) * (rule.mode == STEP),
+                    record.curvature * (rule.mode == STEP),
                 ),
                 scratch.workspace,
             )
@@ -253,12 +296,11 @@ def visitor(propose: Callable[..., tuple[float, float]]) -> Callable[..., None]:
                 step = load(proposal, at, zero) - old
                 store(proposal, at, step)
                 height, slope, norm = height + old * score, slope + step * score, norm + step * step
-            rise = entropy - item(pool.entropies, number)
-            pool.gaps[number] = loss - item(pool.entropies, number) - total(height)
-            pool.needs[number] += abs(pool.gaps[number])
-            pool.losses[number] = loss
+            rise = entropy - record.entropy
+            record.gap, record.loss = loss - record.entropy - total(height), loss
+            record.seen += abs(record.gap)
             gain = rise + total(slope)  # how much higher the proposed plane is, at these scores
             if rule.mode == ASSIGN or (rule.mode == STEP and gain > 0):
-                pool.entropies[number] += rise * _step(pool, unit, rule, scratch, gain, total(norm))
+                record.entropy += rise * _step(pool, unit, rule, scratch, gain, total(norm))
 
     return kernel(visit)

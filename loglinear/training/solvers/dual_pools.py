@@ -14,9 +14,10 @@ from loglinear.parallel.disk import FiledVector, SpillingShards
 from loglinear.structures.gold import joined
 from loglinear.training.objective import Objective
 from loglinear.training.solvers.design import design_of
-from loglinear.training.solvers.dual_kernels import Pool, Tables
+from loglinear.training.solvers.dual_kernels import RECORD, START, Pool, Tables
 
-BYTES_PER_UNIT = 64  # that stay in memory even when the residuals are on disk
+BYTES_PER_UNIT = 80  # that stay in memory even when the residuals are on disk
+SITE_COST = 20  # in entries
 # Past so many edges, a unit has so many nodes for each. That costs a few sweeps, and saves memory.
 _FEW_EDGES, _NODES_PER_EDGE = 512, 4
 _POOLS_IN_BUDGET = 4  # a pool is a copy of mapped batches, and is being built as the last one ends
@@ -33,13 +34,12 @@ class Pools:
         self.objective, self.skipped = objective, skipped
         self.width, self.shared = problem.structure.widths(problem.labels)
         self.shared *= problem.structure.linked
-        self.firsts, sizes, weights, sites = objective.sum(_units, self.width, self.shared)
-        self.sizes, self.live = np.concatenate(sizes), np.concatenate(weights) > 0
+        self.firsts, sizes, sites = objective.sum(_units, self.width, self.shared)
+        self.longest = max(int(some.max(initial=1)) for some in sizes)  # sites in a unit
         self.most = max(int(np.diff(firsts).max()) for firsts in self.firsts)  # examples in a unit
         self.units = offsets([len(some) for some in sizes])
         self.cells = self.units * self.shared + offsets(sites) * self.width
-        self.each_unit = np.zeros((5, self.units[-1]))  # the last fields of a pool
-        self.entropies, _, self.gaps, self.needs, self.losses = self.each_unit
+        self.records = aligned_zeros((self.units[-1],), RECORD)
 
         size = objective.dtype.itemsize * int(self.cells[-1])
         self.whole: Pool | None = None
@@ -52,36 +52,38 @@ class Pools:
         else:
             self.filed = FiledVector(self.cells[-1], objective.dtype)
 
-    def each(self, random: np.random.Generator) -> Iterator[tuple[Pool, Array | slice]]:
-        """Pools that cover the data, each with its units' numbers. Changes to one are kept."""
+    def each(self, random: np.random.Generator) -> Iterator[Pool]:
+        """Pools that cover the data. Changes to one are kept."""
         if self.whole is not None:
-            yield self.whole, slice(None)
+            yield self.whole
             return
         order = random.permutation(len(self.firsts))
         for numbers in np.array_split(order, min(len(order), self.count)):
             spans = [slice(*self.cells[n : n + 2]) for n in numbers]
             units = ranges(self.units[numbers], np.diff(self.units)[numbers])
             pool = self._pool(numbers, self.filed.read(spans), units)
-            yield pool, units
+            yield pool
             self.filed.write(spans, pool.residuals)
-            self.each_unit[:, units] = pool[-len(self.each_unit) :]
+            self.records[units] = pool.records
 
     def _pool(self, numbers: Array, residuals: Array, units: Array | slice) -> Pool:
         batches = [self.shards.item(number) for number in numbers]
         design = design_of(batches, self.objective.problem.layout, self.width, self.skipped)
         bounds = offsets(np.concatenate([np.diff(batch.bounds) for batch in batches]))
         firsts = offsets(np.concatenate([np.diff(self.firsts[number]) for number in numbers]))
-        starts = (bounds[firsts] * self.width).astype(np.uint32)
+        starts, sites = aligned_zeros((len(firsts),), START), bounds[firsts]
+        starts["example"], starts["site"], starts["entry"] = firsts, sites, design.rows.indptr[sites]
+        if len(design.cells):  # they rise by site, which is enough here
+            starts["single"] = np.searchsorted(design.cells, (sites * self.width).astype(np.uint32))
         return Pool(
             design.astype(self.objective.dtype),
-            np.searchsorted(design.cells, starts),  # cells rise by site, which is enough here
-            firsts,
+            starts,
             bounds,
             joined([batch.gold for batch in batches]).reshape(-1),
             np.concatenate([batch.weights for batch in batches]),
             residuals,
             self._offsets(batches, numbers),
-            *(each[units] for each in self.each_unit),
+            self.records[units],
         )
 
     def _offsets(self, batches: list[Minibatch], numbers: Array) -> Array:
@@ -99,12 +101,12 @@ class Pools:
 
 def _units(
     batches: Iterable[Minibatch], problem: Problem, width: int, shared: int
-) -> tuple[list[Array], list[Array], list[Array], list[int]]:
-    """For each batch: its units' first examples, their sites and weights, and all its sites.
+) -> tuple[list[Array], list[Array], list[int]]:
+    """For each batch: its units' first examples, their sites, and all its sites.
 
     A unit keeps a row of edges, so short examples share one until their nodes take as much room.
     """
-    firsts, sizes, weights, sites = [], [], [], []
+    firsts, sizes, sites = [], [], []
     for batch in batches:
         starts = np.arange(len(batch.bounds))
         if shared:
@@ -113,9 +115,8 @@ def _units(
             starts = np.append(np.flatnonzero(opens), len(batch.weights))
         firsts.append(starts)
         sizes.append(np.diff(batch.bounds[starts]))
-        weights.append(np.add.reduceat(batch.weights, starts[:-1]) * sizes[-1])
         sites.append(int(batch.bounds[-1]))
-    return firsts, sizes, weights, sites
+    return firsts, sizes, sites
 
 
 @inline
@@ -127,24 +128,31 @@ def _square(values: Array, e: int) -> float:
 def add_exposures(pool: Pool, variance: float, of_rows: Array, of_singles: Array) -> None:
     """Add min(1, s · x² / l2) for each entry: how much an example can hold the entry's weight."""
     (indptr, ids, values), design = pool.design.rows, pool.design
-    for unit in range(len(pool.firsts) - 1):
-        for i in range(pool.firsts[unit], pool.firsts[unit + 1]):
+    for unit in range(len(pool.records)):
+        start, stop = pool.starts[unit], pool.starts[unit + 1]
+        for i in range(start.example, stop.example):
             factor, most = values.dtype.type(pool.weights[i] * variance), values.dtype.type(1)
             for e in range(indptr[pool.bounds[i]], indptr[pool.bounds[i + 1]]):
                 of_rows[item(ids, e)] += min(most, factor * _square(values, e))
-        for e in range(pool.singles[unit], pool.singles[unit + 1]):
+        for e in range(start.single, stop.single if len(of_singles) else 0):
             of_singles[item(design.ids, e)] += min(most, factor * _square(design.values, e))
 
 
 @kernel
 def set_curvatures(pool: Pool, gains: Tables, bias: float) -> None:
-    """The mean Σ gain · x² of each unit's sites, which is exact for one site with a row alone."""
-    (indptr, ids, values), design = pool.design.rows, pool.design
-    for unit in range(len(pool.firsts) - 1):
-        first, last = pool.bounds[pool.firsts[unit]], pool.bounds[pool.firsts[unit + 1]]
-        total = values.dtype.type(1e-30)
-        for e in range(indptr[first], indptr[last]):
+    """The mean Σ gain · x² of each unit's sites, which is exact for one site with a row alone.
+
+    It also sets the costs.
+    """
+    (_, ids, values), design = pool.design.rows, pool.design
+    for unit in range(len(pool.records)):
+        record, start, stop = pool.records[unit], pool.starts[unit], pool.starts[unit + 1]
+        total, sites, live = values.dtype.type(1e-30), stop.site - start.site, False
+        for e in range(start.entry, stop.entry):
             total += gain_of(gains.table, item(ids, e)) * _square(values, e)
-        for e in range(pool.singles[unit], pool.singles[unit + 1]):
+        for e in range(start.single, stop.single):
             total += gain_of(gains.singles, item(design.ids, e)) * _square(design.values, e)
-        pool.curvatures[unit] = total / max(last - first, 1) + bias
+        for i in range(start.example, stop.example):
+            live |= pool.weights[i] > 0
+        record.curvature = total / max(sites, 1) + bias
+        record.cost = live * (stop.entry - start.entry + SITE_COST * sites)
