@@ -17,6 +17,7 @@ from loglinear.structures.gold import labelled
 
 _NO_PAIRS = np.empty(0, np.int64)
 _MOST_FLAGS = 1 << 26  # bytes for a set of pairs; a larger grid is mostly empty, and is listed
+_NARROWING = 100  # dense columns often lie far from 0, so they must be this much smaller for float32
 _UNMERGED = 3  # runs of pairs are merged once they are so many times the last merge
 
 
@@ -37,7 +38,7 @@ class Census(NamedTuple):
     entries: int
     partial: int  # portions with partial labels
     lightest: list[float]
-    scales: list[float]  # the largest magnitude among each extractor's sparse values; inf if dense
+    scales: list[float]  # the largest magnitude among each extractor's values
     counts: Array  # the weight of the sites that have each attribute, family after family
     labels: Array  # the weight of each label
     bigrams: Array  # the weight of each pair of consecutive labels; number `labels` is the edge
@@ -98,8 +99,12 @@ def take_census(portions: Iterable[Encoded], encoder: Encoder, scope: Scope) -> 
 
 def _scale(features: Features) -> float:
     if isinstance(features, SparseRows):
-        return float(max(features.values.max(initial=1), -features.values.min(initial=0)))
-    return np.inf if features.dtype == np.float64 else 1.0
+        return _largest(features.values)
+    return _largest(features) * _NARROWING if features.dtype == np.float64 else 1.0
+
+
+def _largest(values: Array) -> float:
+    return float(max(values.max(initial=1), -values.min(initial=0)))
 
 
 def _links(portion: Encoded, weights: Array, bigrams: Array) -> Array:

@@ -1,7 +1,7 @@
 """What comes before a table is encoded: leaving out rows without labels, and the survey."""
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from operator import countOf
 
@@ -158,7 +158,7 @@ def surveyed(
     old: Sequence[FeatureTemplate] | None,
     first: Portion,
     rest: Iterator[Portion],
-    budget: int,
+    budget: Callable[[Settings], int],
 ) -> tuple[Settings, Iterator[Portion]]:
     """The settings with every column decided, and all the portions, which may wait on disk."""
     frames = isinstance(first.inputs, Frame)
@@ -167,7 +167,7 @@ def surveyed(
     portions = chain(iter([first]), rest)
     if (asked := undecided(settings, old, frames)) is None:
         return decided(settings, old, None), portions
-    held = SpillingShards(portions, 1, budget)
+    held = SpillingShards(portions, 1, budget(settings))
     count = len(held.held.items)
     survey = survey_of(asked, map(held.item, range(count)), settings)
     return decided(settings, old, survey), map(held.item, range(count))

@@ -131,16 +131,24 @@ def expect_row(
 def score_rows(indptr: Array, ids: Array, values: Array, table: Array, scores: Array) -> None:
     """scores += A · table."""
     rows, width = SparseRows(indptr, ids, values), table.shape[1]
-    for r in range(len(indptr) - 1):
-        score_row(rows, r, Table(table, width, is_cold(table)), scores, r * width, None)
+    if width == 1:  # where choosing the strips would take longer than a short row does
+        for r in range(len(indptr) - 1):
+            score_row(rows, r, Table(table, 1, False), scores, r, None)
+    else:
+        for r in range(len(indptr) - 1):
+            score_row(rows, r, Table(table, width, is_cold(table)), scores, r * width, None)
 
 
 @kernel
 def expect_rows(indptr: Array, ids: Array, values: Array, table: Array, amounts: Array) -> None:
     """table += Aᵀ · amounts."""
     rows, width = SparseRows(indptr, ids, values), table.shape[1]
-    for r in range(len(indptr) - 1):
-        expect_row(rows, r, Table(table, width, is_cold(table)), amounts, r * width, None)
+    if width == 1:
+        for r in range(len(indptr) - 1):
+            expect_row(rows, r, Table(table, 1, False), amounts, r, None)
+    else:
+        for r in range(len(indptr) - 1):
+            expect_row(rows, r, Table(table, width, is_cold(table)), amounts, r * width, None)
 
 
 @kernel

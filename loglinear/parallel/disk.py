@@ -1,5 +1,6 @@
 """Shards that keep what fits a memory budget and map the rest from a temporary file."""
 
+import copy
 import mmap
 import pickle
 import tempfile
@@ -113,6 +114,12 @@ class SpillingShards:
         put, get = result.store.put, self.store.get
         result.held = self.held.map(lambda item: map(put, function(get(item), *args)))
         return result
+
+    def serial(self) -> "SpillingShards":
+        """The same items, for one thread."""
+        other = copy.copy(self)
+        other.threads, other.held = 1, ThreadShards(self.held.items, 1)
+        return other
 
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         return self.held.sum(lambda items: function(map(self.store.get, items), *args))

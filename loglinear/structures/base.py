@@ -207,6 +207,16 @@ def output_scores(scores: Scores, labelling: Array) -> Array:
 def _walk(
     nodes: Array, edges: Array, bounds: Array, k: int, labelling: Array, add: Array, totals: Array
 ) -> None:
+    uneven = len(edges)
+    for i in range(len(bounds)):
+        uneven |= bounds[i] ^ i
+    if not uneven:  # a classifier, with one site for each example
+        for i in range(len(add)):
+            nodes[i, np.uintp(max(labelling[i], 0))] += add[i] * (labelling[i] >= 0)
+        for i in range(len(totals)):
+            score = nodes[i, np.uintp(max(labelling[i], 0))]
+            totals[i] = score if labelling[i] >= 0 else 0
+        return
     for i in range(len(bounds) - 1):
         previous, total, amount = -1, 0.0, nodes.dtype.type(add[i] if len(add) else 0)
         for site in range(bounds[i], bounds[i + 1]):

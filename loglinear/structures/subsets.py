@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, aligned_zeros
-from loglinear.engine.jit import inline
+from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import (
+    LANES,
     exp,
     item,
     largest,
@@ -22,6 +23,8 @@ from loglinear.engine.vectors import (
     minimum,
     store,
     total,
+    zeros1,
+    zeros16,
     zeros_as,
 )
 from loglinear.structures.base import Scores
@@ -73,9 +76,10 @@ class Subsets(SingleSite, name="Subsets"):
     def marginals(self, scores: Scores, weights: Array) -> Array:
         z = scores.nodes
         z[:, scores.labels :] = -np.inf
-        odds = np.exp(-np.abs(z))  # of the less likely answer
-        log_z = np.add(np.maximum(z, 0), np.log1p(odds), dtype=float)
-        np.multiply(np.maximum(odds, z > 0) / (1 + odds), weights[:, None], z)
+        log_z = np.maximum(z, 0, dtype=float)
+        _logistic(z, logs := np.empty_like(z))
+        log_z += logs
+        z *= weights.astype(z.dtype, copy=False)[:, None]
         return log_z @ np.ones(z.shape[1]) if z.shape[1] > 1 else log_z[:, 0]
 
     def best(self, scores: Scores) -> Array:
@@ -103,6 +107,26 @@ class Subsets(SingleSite, name="Subsets"):
 
 
 @inline
+def _squash(scores: Array, at: int, zero: Any, logs: Array) -> None:
+    z = load(scores, at, zero)
+    odds = exp(minimum(z, 0 - z))  # of the less likely answer
+    mass = 1 + odds
+    share = 1 / mass
+    store(logs, at, log(mass) + (odds - (mass - 1)) * share)  # with what rounding took from it
+    store(scores, at, maximum(odds, minimum(z * _STEEP, 1)) * share)
+
+
+@kernel
+def _logistic(scores: Array, logs: Array) -> None:
+    """z ← σ(z), and logs ← log(1 + exp(−|z|))."""
+    whole = scores.size - scores.size % LANES
+    for at in range(0, whole, LANES):
+        _squash(scores, at, zeros16(scores), logs)
+    for at in range(whole, scores.size):
+        _squash(scores, at, zeros1(scores), logs)
+
+
+@inline
 def _propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
     """The step of `softmax_step` for two answers, in all the cells at once.
 
@@ -124,11 +148,13 @@ def _propose(visit: Visit, workspace: tuple[Array]) -> tuple[float, float]:
         flipped = minimum(maximum((target + target - q) * _STEEP, 0), 1)
         sign = 1 - flipped - flipped
         t, target = minimum(sign * d, 0), flipped * q + sign * target
-        odds = exp(t)
-        beta = odds / (1 + odds)
-        loss += used * (log(1 + exp(minimum(d, 0 - d))) + maximum(d, 0))
+        odds = exp(minimum(d, 0 - d))
+        loss += used * (log(1 + odds) + maximum(d, 0))
+        odds = maximum(odds, minimum(sign * d * _STEEP, 1))  # exp(t)
+        beta = zero
         for _ in range(MOST_STEPS):
-            step = used * (target - t - q * beta) / (1 + q * beta * (1 - beta))
+            mass, pull = 1 + odds, q * odds  # β = odds / mass
+            step = ((target - t) * mass - pull) * (used * mass) / (mass * mass + pull)
             step = minimum(step, minimum(0 - t, 2 - 0.5 * t))  # exp would overshoot a long step up
             t = maximum(t + step, NEVER)
             odds = exp(t)

@@ -39,8 +39,12 @@ class Cells(NamedTuple):
 
     def tilted(self, shift: Array) -> Array:
         """q, in the shape of p."""
-        _tilt(self, np.exp(shift), shift[:0], np.zeros((4, len(shift))), q := np.zeros_like(self.p))
+        self.add_sums(shift, shift[:0], np.zeros((4, len(shift))), q := np.zeros_like(self.p))
         return q
+
+    def add_sums(self, shift: Array, direction: Array, sums: Array, out: Array) -> None:
+        """See `_tilt`."""
+        (_tilt_each if self.independent else _tilt)(self, np.exp(shift), direction, sums, out)
 
     def residuals(self) -> Array:
         """s · (p − gold), flat."""
@@ -106,21 +110,19 @@ def _cells(batch: Minibatch, problem: Problem, operands: list[Array], free: int)
 
 
 def _sums(items: Iterable[Cells], shift: Array, direction: Array) -> tuple[Array]:
-    sums, factors = np.zeros((4, len(shift))), np.exp(shift)
+    sums = np.zeros((4, len(shift)))
     for cells in items:
-        _tilt(cells, factors, direction, sums, cells.p[:0])
+        cells.add_sums(shift, direction, sums, cells.p[:0])
     return (sums,)
 
 
 @inline
 def _scale(cells: Cells, site: int, factors: Array, q: Array) -> float:
-    """Set q to a site's p times the factors, or to the odds' probabilities. Return their sum."""
+    """Set q to a site's p times the factors, and return their sum."""
     p, mass = cells.p[site], 0.0
     for k in range(len(q)):
         q[k] = p[k] * factors[k]
         mass += q[k]
-    for k in range(len(q) if cells.independent else 0):
-        q[k] /= q[k] + 1 - p[k]
     return mass
 
 
@@ -131,7 +133,7 @@ def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Arra
 
     Write q to `out`, if that has rows.
     """
-    q, linked = sums[3, : min(cells.p.shape[1], len(factors))], not cells.independent
+    q = sums[3, : min(cells.p.shape[1], len(factors))]
     for i in range(len(cells.weights)):
         sites, mass, mean = range(cells.bounds[i], cells.bounds[i + 1]), 0.0, 0.0
         for site in sites:
@@ -140,7 +142,7 @@ def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Arra
             along = direction[first:]
             for k in range(len(q) if len(direction) else 0):
                 mean += q[k] * along[k]
-        inverse = 1 / mass if linked else 1.0
+        inverse = 1 / mass
         weight, mean = cells.weights[i] * inverse, mean * inverse
         for site in sites:
             first = cells.labels[site] if len(cells.labels) else 0
@@ -149,12 +151,30 @@ def _tilt(cells: Cells, factors: Array, direction: Array, sums: Array, out: Arra
             excess, variances, product = sums[0, first:], sums[1, first:], sums[2, first:]
             along = direction[first:]
             for k in range(len(q) if len(direction) else 0):
-                product[k] += weight * q[k] * (along[k] - (mean if linked else q[k] * along[k]))
+                product[k] += weight * q[k] * (along[k] - mean)
             for k in range(0 if len(direction) else len(q)):
                 excess[k] += weight * q[k]
                 variances[k] += weight * q[k] * (1 - q[k] * inverse)
             for k in range(len(q) if len(out) else 0):
                 out[np.uintp(site), k] = q[k] * inverse
-            for n in range(cells.gold.shape[1]):
-                if cells.gold[site, n] >= 0:
-                    excess[cells.gold[site, n]] -= cells.weights[i]
+            if cells.gold[site, 0] >= 0:
+                excess[cells.gold[site, 0]] -= cells.weights[i]
+
+
+@kernel
+def _tilt_each(cells: Cells, factors: Array, direction: Array, sums: Array, out: Array) -> None:
+    """`_tilt` for cells that are each a yes or no, whose odds the factors multiply."""
+    for k in range(len(factors)):
+        excess = variance = 0.0
+        for i in range(len(cells.weights)):
+            p = np.float64(cells.p[i, k])
+            q = p * factors[k] / (p * factors[k] + 1 - p)
+            excess, variance = excess + cells.weights[i] * q, variance + cells.weights[i] * q * (1 - q)
+            if len(out):
+                out[i, k] = q
+        sums[0, k] += excess
+        sums[1, k] += variance
+        sums[2, k] += variance * direction[k] if len(direction) else 0.0
+    for i in range(0 if len(direction) else len(cells.weights)):
+        for label in cells.gold[i]:
+            sums[0, np.uintp(max(label, 0))] -= cells.weights[i] * (label >= 0)

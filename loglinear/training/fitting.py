@@ -106,7 +106,7 @@ def opened(
     if (first := next(stream, None)) is None:
         raise ValueError(NO_EXAMPLES)
     known = None if old is None else old.space.encoder.templates
-    settings, stream = tables.surveyed(settings, known, first, stream, _budget(settings))
+    settings, stream = tables.surveyed(settings, known, first, stream, _budget)
     first, stream = foreseen(settings, next(stream), stream)
     encoder = open_encoder(settings, first, old)
     del first
@@ -195,6 +195,8 @@ def prepared(
     )
     classical = settings.solver != "auto" and SOLVERS[settings.solver].classical
     dtype = np.float64 if classical or plan.needs_float64(size, settings.tol) else np.float32
+    if isinstance(builder.data, SpillingShards) and not plan.wants_threads(size):
+        builder.data = builder.data.serial()
     solver = Minimiser(
         Objective(problem, builder.minibatches(dtype, _VECTORS[size.flat]), dtype),
         settings.solver,

@@ -74,7 +74,7 @@ class Objective:
         """The total weight of the decisions: of a classifier's examples, or else of the sites."""
         return self.totals.weight
 
-    @property
+    @cached_property
     def flat(self) -> bool:
         """Whether each output is one cell, and each example has one that is gold."""
         return isinstance(self.problem.structure, Flat) and not self.totals.partial

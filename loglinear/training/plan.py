@@ -2,16 +2,19 @@
 
 from typing import NamedTuple
 
+from loglinear.training.solvers.coordinates import MOST_SOLVED
+
 # Work, in entries times labels, under which full precision costs next to nothing: for any model,
 # and for a classifier whose Hessian is small enough to solve with.
 _TINY_WORK, _SMALL_WORK, _FEW_WEIGHTS = 20_000, 1_000_000, 300
+_THREADED_WORK = 1 << 20  # below it, a classifier's threads mostly wait for each other's Python
 _FINE_TOL = 1e-5  # below it, float32 would only have to hand over to float64
 _LARGE_VALUE = 1e4  # beside values near 1, float32 would lose the small ones' share of a score
 _FEW_ATTRIBUTES = 128  # up to here the preconditioner of L-BFGS is nearly the Hessian itself
 _PATIENCE = 200  # iterations still needed, at its pace so far, for which a solver gives way
 # Iterations of OWL-QN that cost about as much as the whole of Newton's method: up to so many
 # weights, which it can solve for directly, and beyond.
-_SHORT_TRIAL, _SOLVABLE, _LONG_TRIAL = 60, 1500, 800
+_SHORT_TRIAL, _LONG_TRIAL = 60, 800
 
 
 class Size(NamedTuple):
@@ -19,7 +22,7 @@ class Size(NamedTuple):
 
     weights: int
     work: int  # entries times labels
-    largest: float  # of the values; infinite for a matrix that is in float64 already
+    largest: float  # of the values
     flat: bool  # each output is one cell, so that Hessians are cheap
     gaussian: bool  # l2 is not 0
     l1: bool
@@ -60,6 +63,11 @@ def wants_polish(size: Size) -> bool:
     return size.work <= _TINY_WORK or (few and (size.work <= _SMALL_WORK or not penalised))
 
 
+def wants_threads(size: Size) -> bool:
+    """Whether a pass over the data is long enough to share."""
+    return not size.flat or size.work >= _THREADED_WORK
+
+
 def needs_float64(size: Size, tol: float) -> bool:
     """Whether to start in float64. Without l2, a bound needs a gradient exact to `tol`."""
     return wants_polish(size) or not size.gaussian or tol < _FINE_TOL or size.largest > _LARGE_VALUE
@@ -95,5 +103,5 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     if not facts.l1:
         return Stage("lbfgs", patience=_PATIENCE) if facts.strongly_convex else None
     if facts.dense or facts.labels > 1:  # rows of scores use SIMD, and single columns cannot
-        return Stage("lbfgs", most=_SHORT_TRIAL if facts.weights <= _SOLVABLE else _LONG_TRIAL)
+        return Stage("lbfgs", most=_SHORT_TRIAL if facts.weights <= MOST_SOLVED else _LONG_TRIAL)
     return None

@@ -10,10 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, ranges
+from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.vectors import item
 from loglinear.training.solvers.design import Design
+
+_VISIT = 25  # entries that cost as much as starting on a column
+_ROUNDS = 8  # through the weights in a sweep, and so the most visits to one
+_EVEN_SHARE, _FADING = 0.2, 0.5  # of the visits, spread evenly; and of a need, at each visit
+_RELAXATION = 1.3  # steps this much too long save about a fifth of the sweeps
+_GOLDEN = np.uint32(0x9E3779B9)  # 2³² over the golden ratio, whose multiples spread evenly
 
 
 class Columns(NamedTuple):
@@ -72,24 +78,39 @@ class Working(NamedTuple):
     diagonal: Array
 
 
+class Visits(NamedTuple):
+    """What the sweeps of one step note about each weight."""
+
+    needs: Array  # its recent gains
+    credits: Array  # a visit is due at 1
+    residuals: Array  # the slope r that its last visit met
+    rates: Array  # its credit for each round of this sweep
+    due: Array  # room for those that a round visits
+
+    @classmethod
+    def first(cls, weights: int) -> "Visits":
+        """Before any sweep, with turns that are spread evenly."""
+        (needs, residuals, rates), due = np.zeros((3, weights)), np.arange(weights, dtype=np.uint32)
+        return cls(needs, due * _GOLDEN * 2.0**-32, residuals, rates, due)
+
+
+class Remainder(NamedTuple):
+    """How far a step is from solved, by the last visits."""
+
+    gain: float  # Σ r² / diagonal: twice what they gained
+    steepest: float  # max r
+    slack: float  # Σ r · |w|, about twice the gap that a bound under pure L1 would show
+
+
 def hessian(columns: Columns, model: Quadratic, working: Working, bounds: Array) -> Array:
     """H itself, for weights that come label by label. Example i has the sites from bounds[i]."""
-    sizes, sites = working.stops - working.starts, bounds[-1]
-    entries, matrix = ranges(working.starts, sizes), np.zeros((len(sizes), sites))
-    values = np.ones(len(entries)) if columns.values is None else columns.values[entries]
-    np.add.at(
-        matrix.reshape(-1),
-        np.repeat(np.arange(len(sizes)) * sites, sizes) + columns.cells[entries],
-        values,
-    )
-    result, cuts = (
-        np.zeros((len(sizes), len(sizes))),
-        np.flatnonzero(np.diff(working.bases, prepend=-1)),
-    )
+    size, sites = len(working.point), bounds[-1]
+    _write_out(columns, working, matrix := np.zeros((size, sites)))
+    result, cuts = np.zeros((size, size)), np.flatnonzero(np.diff(working.bases, prepend=-1))
     variances = model.variances.reshape(-1, sites).clip(0).astype(float)
     # Their sum stands for s, or its rounding could make a flat direction concave.
     totals = np.repeat(np.add.reduceat(variances.sum(axis=0), bounds[:-1]), np.diff(bounds))
-    for lo, hi in pairwise([*cuts, len(sizes)]):
+    for lo, hi in pairwise([*cuts, size]):
         own = variances[working.bases[lo] // sites]
         matrix[lo:hi] *= np.sqrt(own)
         result[lo:hi, lo:hi] = matrix[lo:hi] @ matrix[lo:hi].T
@@ -140,6 +161,13 @@ def _value(values: Array | None, e: int) -> np.float32:
     return np.float32(1) if values is None else item(values, e)
 
 
+@kernel
+def _write_out(columns: Columns, working: Working, matrix: Array) -> None:
+    for j in range(len(matrix)):
+        for e in range(working.starts[j], working.stops[j]):
+            matrix[j, item(columns.cells, e)] += _value(columns.values, e)
+
+
 @inline
 def _term(columns: Columns, model: Quadratic, means: Array | None, base: int, e: int) -> np.float32:
     cell = base + item(columns.cells, e)
@@ -185,53 +213,60 @@ def set_diagonal(columns: Columns, model: Quadratic, working: Working, damping: 
     An example's entries in a column lie together.
     """
     for j in range(len(working.point)):
-        start, stop, size, squares, means, mean = (
-            working.starts[j],
-            working.stops[j],
-            0.0,
-            0.0,
-            0.0,
-            0.0,
-        )
+        base, start, stop = working.bases[j], working.starts[j], working.stops[j]
+        size = squares = means = mean = 0.0
         for e in range(start, stop):
-            cell, value = working.bases[j] + item(columns.cells, e), _value(columns.values, e)
+            value = np.float64(_value(columns.values, e))
             size += abs(value)
-            squares += value * value * item(model.variances, cell)
-            if len(model.roots):
-                mean += value * item(model.roots, cell)
-                if e + 1 == stop or item(columns.examples, e + 1) != item(columns.examples, e):
-                    means, mean = means + mean * mean, 0.0
+            squares += value * value * item(model.variances, base + item(columns.cells, e))
+        for e in range(start, stop if len(model.roots) else 0):
+            mean += _value(columns.values, e) * item(model.roots, base + item(columns.cells, e))
+            if e + 1 == stop or item(columns.examples, e + 1) != item(columns.examples, e):
+                means, mean = means + mean * mean, 0.0
         working.l2[j] += damping * size / max(stop - start, 1)
         working.diagonal[j] = max(squares - means, 1e-6 * squares) + working.l2[j] + 1e-100
 
 
-@kernel
-def sweep(columns: Columns, model: Quadratic, working: Working) -> tuple[float, float]:
-    """Minimise along each weight in turn. Return twice the gain, and the steepest slope met."""
-    gain = steepest = 0.0
-    for j in range(len(working.point)):
-        point, curvature = working.point[j], working.diagonal[j]
-        slope, inverse = (
-            working.gradient[j] + working.l2[j] * (point - working.origin[j]),
-            1 / curvature,
-        )
-        free, reach = (
-            point - (slope + _slope(columns, model, working, j)) * inverse,
-            working.l1[j] * inverse,
-        )
-        working.point[j] = max(free - reach, 0.0) + min(free + reach, 0.0)
-        step = working.point[j] - point
-        if step:
-            _add(columns, model, model.means, working, j, step)
-            gain, steepest = gain + curvature * step * step, max(steepest, curvature * abs(step))
-    return gain, steepest
+@inline
+def _visit(columns: Columns, model: Quadratic, working: Working, j: int, factor: float) -> float:
+    """Move a weight by `factor` times the best step. Return the slope that this would remove."""
+    point, reach = item(working.point, j), factor / item(working.diagonal, j)
+    slope = item(working.gradient, j) + item(working.l2, j) * (point - item(working.origin, j))
+    free, zone = point - (slope + _slope(columns, model, working, j)) * reach, item(working.l1, j) * reach
+    working.point[np.uintp(j)] = moved = max(free - zone, 0.0) + min(free + zone, 0.0)
+    if moved != point:
+        _add(columns, model, model.means, working, j, moved - point)
+    return abs(moved - point) / reach
 
 
 @kernel
-def spread(columns: Columns, model: Quadratic, working: Working, direction: Array) -> None:
-    """d += direction."""
-    for j in range(len(direction)):
-        _add(columns, model, model.means, working, j, direction[j])
+def sweep(columns: Columns, model: Quadratic, working: Working, visits: Visits) -> Remainder:
+    """Minimise along one weight after another, for the cost of a visit to each.
+
+    The first sweep visits each once. Later ones favour the weights that gained most for their cost,
+    because the few that crawl are mostly short columns that nearly copy each other.
+    """
+    (needs, credits, residuals, rates, due), needed, cost = visits, 0.0, 0.0
+    for j in range(len(needs)):
+        rates[j] = working.stops[j] - working.starts[j] + _VISIT
+        needed, cost = needed + needs[j], cost + rates[j]
+    even, rounds, factor = (_EVEN_SHARE, _ROUNDS, _RELAXATION) if needed else (1.0, 1, 1.0)
+    scale = (1 - even) * cost / max(needed, 1e-300)
+    for j in range(len(needs)):
+        rates[j] = min(1.0, (needs[j] * scale / rates[j] + even) / rounds)
+    for _ in range(rounds):
+        count = 0
+        for j in range(len(needs)):  # with no branch, as a turn is a toss-up
+            credit, due[np.uintp(count)] = credits[j] + rates[j], j
+            credits[j], count = credit - (credit >= 1), count + (credit >= 1)
+        for j in due[:count]:
+            residuals[j] = residual = _visit(columns, model, working, j, factor)
+            needs[j] = _FADING * needs[j] + residual * residual / working.diagonal[j]
+    gain = steepest = slack = 0.0
+    for j in range(len(needs)):
+        gain += residuals[j] ** 2 / working.diagonal[j]
+        steepest, slack = max(steepest, residuals[j]), slack + residuals[j] * abs(working.point[j])
+    return Remainder(gain, steepest, slack)
 
 
 @kernel

@@ -6,27 +6,24 @@ kernels walk one column of A at a time, and keep Cov · A · d up to date.
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, dot, offsets
+from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import ABSENT
 from loglinear.structures.gold import joined
 from loglinear.structures.protocols import is_independent
-from loglinear.training.conjugate_gradients import conjugate_gradients
 from loglinear.training.iterate import Task
 from loglinear.training.objective import Objective
 from loglinear.training.solvers import columns
-from loglinear.training.solvers.columns import Columns, Quadratic, Working
+from loglinear.training.solvers.columns import Columns, Quadratic, Visits, Working
 from loglinear.training.solvers.design import design_of, first_rows, has_design
 from loglinear.training.solvers.lasso import lasso_step
 
 _FIRST_SET = 1000  # weights; after that the working set at most doubles those that are not zero
-_MOST_TURNS = 50  # the next step goes on from wherever this one ends
+_MOST_SWEEPS = 300  # the next step goes on from wherever this one ends
 _TIGHTEST = 0.03  # factor on the residual: past it, the model's own error is the larger
-_SLOW = 0.5  # a sweep that leaves this share of the last one's gain is crawling
-_PRODUCTS = 40  # of conjugate gradients, before the signs are looked at again
-_PATIENCE = 5  # turns, which include a run of conjugate gradients, before the Hessian is formed
-_MOST_SOLVED, _MOST_CELLS = 1500, 1 << 25  # its weights, and those times the sites: about a second
+_PATIENCE = 10  # sweeps in one step before the Hessian is formed
+MOST_SOLVED, _MOST_CELLS = 1500, 1 << 25  # its weights, and those times the sites: about a second
 _BLAS = 50  # multiplications of dense matrices in the time that a sweep takes for one entry
-_NEAR, _REPAIRS = 0.1, 12  # slopes within this share of l1 are watched, for so many sweeps
+_NEAR, _REPAIRS = 0.1, 40  # slopes within this share of l1 are watched, for so many sweeps
 
 
 def suits(objective: Objective) -> bool:
@@ -48,6 +45,7 @@ class Descent:
         self.weights = np.repeat(np.concatenate([batch.weights for batch in batches]), sizes)
         self.bounds = offsets(sizes)
         self.by_label = problem.labels == 1 or not len(design.ids)  # no column has two labels
+        self.crawled = 0  # the most entries that a slow step has walked
         self.gold = joined([batch.gold for batch in batches]).reshape(-1)
         variances, roots, changes = np.zeros((3, problem.labels * len(self.weights)), np.float32)
         self.model = Quadratic(variances, roots, changes, np.zeros(len(sizes), np.float32))
@@ -55,31 +53,27 @@ class Descent:
             self.model = self.model._replace(roots=roots[:0], means=None)
 
     def evaluate(self, w: Array) -> tuple[float, Array]:
-        loss, gradient, self.residuals = self.objective.evaluate_parts(w)
-        return loss, gradient
+        self.loss, gradient, self.residuals = self.objective.evaluate_parts(w)
+        return self.loss, gradient
 
     def step(self, w: Array, gradient: Array, forcing: float) -> Array:
         penalty, model = self.task.penalty, self._model()
         places, working = self._working(self._chosen(w, gradient), w, gradient)
         # Far from the optimum, a wrong and sure example has a slope but no curvature.
         columns.set_diagonal(self.columns, model, working, forcing**2 * penalty.l1)
-        # A bound needs each weight's slope within tol of l1, and no more than that.
-        enough, gain, wanted = self.task.tol * penalty.l1 / 4, np.inf, None
-        for turn in range(_MOST_TURNS):
-            previous, (gain, steepest) = gain, columns.sweep(self.columns, model, working)
-            if wanted is None:
-                wanted, enough = (
-                    gain * max(forcing, _TIGHTEST) ** 2,
-                    min(enough, steepest * _TIGHTEST),
-                )
-            if gain <= wanted or steepest <= enough:
+        visits, tol = Visits.first(len(places)), self.task.tol
+        first = left = columns.sweep(self.columns, model, working, visits)
+        wanted = first.gain * max(forcing, _TIGHTEST) ** 2
+        # A bound needs no more than each slope within tol of l1 or, under pure L1, their mean.
+        enough = min(tol * penalty.l1 / 4, first.steepest * _TIGHTEST)
+        allowed = 0 if penalty.weakest else min(tol * self.loss, first.slack / 3)
+        for sweeps in range(1, _MOST_SWEEPS):
+            if left.gain <= wanted or left.steepest <= enough or left.slack < allowed:
                 break
-            if gain > _SLOW * previous and self._should_solve(working, turn):
+            if self._should_solve(working, sweeps):
                 self._solve(model, working)
                 break
-            if gain > _SLOW * previous:
-                self._along_the_face(model, working, max(enough / steepest, (wanted / gain) ** 0.5))
-                gain = np.inf
+            left = columns.sweep(self.columns, model, working, visits)
         return _added(0 * w, places, working.point - working.origin)
 
     def feasible(self, w: Array, gradient: Array, allowed: float) -> Array:
@@ -94,25 +88,31 @@ class Descent:
         columns.set_diagonal(self.columns, model, working, 0.0)
         margin = min(_NEAR, allowed / 2 / max(penalty.value(w), 1e-300))
         working.l1[:] *= 1 - margin
+        visits = Visits.first(len(places))
         for _ in range(_REPAIRS):
-            if columns.sweep(self.columns, model, working)[1] < margin * penalty.l1:
+            if columns.sweep(self.columns, model, working, visits).steepest < margin * penalty.l1:
                 break
         return _added(w, places, working.point)
 
     def _model(self) -> Quadratic:
         """The covariance at the last point evaluated, and a step of zero."""
-        model, first = _cleared(self.model), 0
+        model, first = self.model, 0
+        model.changes[:] = 0
+        if model.means is not None:
+            model.means[:] = 0
         for residuals in self.residuals:
             columns.set_covariance(residuals, self.gold, self.weights, first, model)
             first += len(residuals)
         return model
 
-    def _should_solve(self, working: Working, turns: int) -> bool:
-        """Whether the Hessian fits, and the turns so far have cost as much as it would."""
+    def _should_solve(self, working: Working, sweeps: int) -> bool:
+        """Whether the Hessian fits, and this step or an earlier one has swept for as much."""
         size, sites = len(working.point), len(self.weights)
-        walked = turns * _PRODUCTS * int((working.stops - working.starts).sum())
-        due = turns >= _PATIENCE and _BLAS * walked >= sites * size**2
-        return due and self.by_label and size <= _MOST_SOLVED and sites * size <= _MOST_CELLS
+        if not self.by_label or size > MOST_SOLVED or sites * size > _MOST_CELLS:
+            return False
+        walked = sweeps * int((working.stops - working.starts).sum())
+        self.crawled = max(self.crawled, walked * (sweeps >= _PATIENCE))
+        return _BLAS * self.crawled >= sites * size**2
 
     def _solve(self, model: Quadratic, working: Working) -> None:
         """Finish the step with the Hessian itself, which no correlation slows."""
@@ -155,38 +155,6 @@ class Descent:
         places = places[order]
         each = (v[places].astype(float) for v in (w, w, gradient, penalty.l1s, penalty.l2s, w))
         return places, Working._make([starts[order], stops[order], bases[order], *each])
-
-    def _along_the_face(self, model: Quadratic, working: Working, forcing: float) -> None:
-        """Conjugate gradients with the signs held, which correlated columns slow far less."""
-        live = np.flatnonzero((working.point != 0) | (working.l1 == 0))
-        face = Working._make(field[live] for field in working)
-        columns.slopes(self.columns, model, face, slope := np.empty(len(live)))
-        slope += (
-            face.gradient + face.l2 * (face.point - face.origin) + face.l1 * np.sign(face.point)
-        )
-
-        def times(v: Array) -> Array:
-            columns.spread(self.columns, moved := _cleared(model), face, v)
-            columns.slopes(self.columns, moved, face, product := np.empty(len(v)))
-            return product + face.l2 * v
-
-        change = conjugate_gradients(times, slope, (1 / face.diagonal).__mul__, forcing, _PRODUCTS)
-        crossing = (face.l1 > 0) & (face.point * (face.point + change) < 0)
-        stops = np.divide(-face.point, change, np.full(len(live), np.inf), where=crossing)
-        length, shortest = 1.0, stops.min(initial=1.0)
-        while True:  # weights stop at zero, and going as far as the first stop always gains
-            step = np.where(stops <= length, -face.point, length * change)
-            if length == shortest or dot(step, times(step) / 2 + slope) < 0:
-                break
-            length = max(length / 4, shortest)
-        working.point[live] += step
-        columns.spread(self.columns, model, face, step)
-
-
-def _cleared(model: Quadratic) -> Quadratic:
-    """The same covariance, with a step of zero."""
-    means = None if model.means is None else np.zeros_like(model.means)
-    return model._replace(changes=np.zeros_like(model.changes), means=means)
 
 
 def _added(w: Array, places: Array, change: Array) -> Array:

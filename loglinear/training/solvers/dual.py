@@ -6,6 +6,7 @@ duality gap says how much it needs a visit.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from typing import cast
@@ -153,9 +154,8 @@ class DualAscent:
         if task.penalty is not self.weights.penalty:
             self._reprice(task.penalty)
         records, previous = self.pools.records, 0.0
-        records["need"] = records["seen"] = records["gap"] = 0
-        while True:
-            set_chances(records)
+        for sweeps in itertools.count():
+            set_chances(records, sweeps)
             (sums, fixed), weights = self._sweep(), self.weights
             if math.isnan(seen := float(records["gap"].sum())):  # the structure refused the scores
                 yield Iterate(task.first_weights, task.value(task.first_weights()), math.inf)

@@ -10,20 +10,26 @@ import numpy as np
 from loglinear.engine.arrays import Array
 from loglinear.engine.jit import inline, kernel
 
-_EVEN_SHARE = 0.15  # of the visits, spread evenly so that no gap stays unseen
+# The share of the visits that is spread evenly, in the first sweeps and then in all. Early gaps
+# say little of where the later ones will be, and no gap may stay unseen.
+_EVEN_SHARES = 1.0, 1.0, 1.0, 0.75, 0.5, 0.25
 _FADING = 0.4  # of two examples that contradict each other, only one at a time shows a gap
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)  # Knuth's
 
 
+def set_chances(records: Array, sweeps: int) -> None:
+    """From the gaps seen in the last of so many sweeps."""
+    _set_chances(records, _EVEN_SHARES[min(sweeps, len(_EVEN_SHARES) - 1)])
+
+
 @kernel
-def set_chances(records: Array) -> None:
-    """From the gaps that the last sweep saw. With none seen, each unit has one visit."""
+def _set_chances(records: Array, even: float) -> None:
     needed = cost = 0.0
     for record in records:
         shown = max(record.seen, abs(record.gap)) / max(record.cost, 1)
         record.need, record.seen = max(math.sqrt(shown), _FADING * record.need), 0.0
         needed, cost = needed + record.need * record.cost, cost + record.cost
-    even = _EVEN_SHARE if needed > 0 else 1.0
+    even = even if needed > 0 else 1.0
     scale = (1 - even) * cost / max(needed, 1e-300)
     for record in records:
         record.chance = (record.need * scale + even) * (record.cost > 0)
