@@ -63,10 +63,10 @@ class Descent:
         columns.set_diagonal(self.columns, model, working, forcing**2 * penalty.l1)
         visits, tol = Visits.first(len(places)), self.task.tol
         first = left = columns.sweep(self.columns, model, working, visits)
-        wanted = first.gain * max(forcing, _TIGHTEST) ** 2
+        wanted = first.gain * max(forcing / 2, _TIGHTEST) ** 2
         # A bound needs no more than each slope within tol of l1 or, under pure L1, their mean.
         enough = min(tol * penalty.l1 / 4, first.steepest * _TIGHTEST)
-        allowed = 0 if penalty.weakest else min(tol * self.loss, first.slack / 3)
+        allowed = 0 if penalty.weakest else min(tol * self.loss / 2, first.slack / 3)
         for sweeps in range(1, _MOST_SWEEPS):
             if left.gain <= wanted or left.steepest <= enough or left.slack < allowed:
                 break
