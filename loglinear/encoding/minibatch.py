@@ -66,7 +66,7 @@ class Problem:
         """A · v: how the scores change along a direction."""
         scores = self.blank(batch, operands[0].dtype)
         for block in batch.blocks:
-            block.score(operands[block.operand], scores[block.target])  # type: ignore[arg-type]
+            block.score(block.reads(operands), scores[block.target])  # type: ignore[arg-type]
         return scores
 
     def blank(self, batch: Minibatch, dtype: Any) -> Scores:
@@ -77,7 +77,7 @@ class Problem:
     def expect(self, batch: Minibatch, amounts: Scores, counts: list[Array]) -> None:
         """counts += Aᵀ · amounts."""
         for block in batch.blocks:
-            block.expect(amounts[block.target], counts[block.operand])  # type: ignore[arg-type]
+            block.expect(amounts[block.target], block.reads(counts))  # type: ignore[arg-type]
 
     def observed(self, batch: Minibatch, scores: Scores) -> tuple[Array, Scores]:
         """log Σ exp(score) over the outputs that the gold labels allow, and s · their marginals."""

@@ -6,7 +6,7 @@ of scores. `score` is its share of A·w and `expect` its share of Aᵀ·μ.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,10 @@ class Block(ABC):
 
     target: int
     operand: int
+
+    def reads(self, operands: list[Array]) -> Any:
+        """What `score` and `expect` take of all the operands."""
+        return operands[self.operand]
 
     @abstractmethod
     def score(self, weights: Array, scores: Array) -> None:

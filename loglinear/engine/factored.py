@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from loglinear.engine import kernels
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
-from loglinear.engine.blocks import NODES, Block
+from loglinear.engine.blocks import Block
 from loglinear.engine.jit import kernel
 from loglinear.engine.rows import SparseRows
 from loglinear.engine.tiles import from_lanes, to_lanes
@@ -115,32 +115,36 @@ class ToCandidates(NamedTuple):
 
 @dataclass
 class FactoredBlock(Block):
-    """`inner` scores the features of the labels, and `onward` shares those scores out.
+    """The `inner` blocks score the features of the labels, and `onward` shares those scores out.
 
-    As a dense matrix does, it needs a table with a row for every attribute.
     Its values are those of X, then those of M.
     """
 
-    inner: Block
+    inner: list[Block]
     onward: ToLabels | ToCandidates
 
-    @classmethod
-    def of(cls, inner: Block, onward: ToLabels | ToCandidates) -> Self:
-        """The block that reads what `inner` reads."""
-        return cls(NODES, inner.operand, inner, onward)
+    def reads(self, operands: list[Array]) -> list[Array]:
+        return operands
 
-    def score(self, weights: Array, scores: Array) -> None:
-        self.inner.score(weights, shared := self.onward.blank(scores))
+    def score(self, weights: Any, scores: Array) -> None:
+        shared = self.onward.blank(scores)
+        for block in self.inner:
+            block.score(block.reads(weights), shared)
         self.onward.forward(shared, scores)
 
-    def expect(self, amounts: Array, counts: Array) -> None:
-        self.inner.expect(self.onward.backward(amounts), counts)
+    def expect(self, amounts: Array, counts: Any) -> None:
+        shared = self.onward.backward(amounts)
+        for block in self.inner:
+            block.expect(shared, block.reads(counts))
+
+    @property
+    def entries(self) -> int:
+        return sum(block.entries for block in self.inner)
 
     def values(self) -> Array:
-        return np.concatenate([self.inner.values(), self.onward.values])
+        return np.concatenate([*(block.values() for block in self.inner), self.onward.values])
 
     def with_values(self, values: Array) -> Self:
-        inner, onward = np.split(values, [len(self.inner.values())])
-        return replace(
-            self, inner=self.inner.with_values(inner), onward=self.onward.with_values(onward)
-        )
+        *each, onward = np.split(values, np.cumsum([len(block.values()) for block in self.inner]))
+        inner = [block.with_values(some) for block, some in zip(self.inner, each, strict=True)]
+        return replace(self, inner=inner, onward=self.onward.with_values(onward))

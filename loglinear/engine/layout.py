@@ -1,6 +1,7 @@
 """Where each weight lives: in the flat vector w, and in the tables that the kernels read."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -9,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, ranges
 from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, DenseBlock, SparseBlock
+from loglinear.engine.factored import LABEL_FEATURES, FactoredBlock
 from loglinear.engine.jit import kernel
 from loglinear.engine.kernels import add_cells
 from loglinear.engine.rows import ABSENT, SparseRows
@@ -41,6 +43,8 @@ class Grid:
         self.whole = pairs is None and (dense or 1 < columns <= width)
         # As many single weights as cost one row of the table, in time or else in memory.
         self.few = max(min(1 + width // 16, 32), width // 256)
+        if target == LABEL_FEATURES:  # a rare attribute has all the features of a label or two
+            self.few = min(2 * self.few, 32)
 
     def all_pairs(self) -> Array:
         """`pairs`, written out."""
@@ -240,6 +244,9 @@ class Layout:
             kept = np.flatnonzero(ids != ABSENT)
             amounts = block.amounts[kept] if len(block.amounts) else block.amounts
             return [CellBlock(block.target, 0, block.cells[kept], ids[kept], amounts)]
+        if isinstance(block, FactoredBlock):
+            inner = [new for one in block.inner for new in self.convert(one, old, places, dtype)]
+            return [replace(block, inner=inner)] if inner else []
         number = block.operand - 1
         if not isinstance(block, SparseBlock) or self.grids[number] is old.grids[number]:
             return [block]

@@ -181,7 +181,9 @@ def _counts(block: Block, amounts: Array, layout: Layout) -> tuple[Array, Array]
     The block is renumbered over the weights that it touches, so nothing is of the model's size.
     """
     if isinstance(block, FactoredBlock):
-        return _counts(block.inner, block.onward.backward(amounts), layout)
+        each = [_counts(one, block.onward.backward(amounts), layout) for one in block.inner]
+        places, counts = map(np.concatenate, zip(*each, strict=True))
+        return places, counts
     if isinstance(block, CellBlock):
         places, ids = np.unique(block.ids, return_inverse=True)
         counts = np.zeros(len(places))

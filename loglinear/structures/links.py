@@ -19,6 +19,8 @@ class Links(NamedTuple):
     entering: Array  # where the links to each label start, in the next two
     numbers: Array  # e, in order of k
     sources: Array  # j, in that order
+    by_leaving: Array  # the labels in order of how many links they have, so that loops are foreseen
+    by_entering: Array
 
     @property
     def are_all(self) -> bool:
@@ -31,4 +33,6 @@ class Links(NamedTuple):
         sources, targets = (part.astype(np.uint32) for part in np.divmod(pairs, labels))
         leaving, entering = (offsets(np.bincount(e, minlength=labels)) for e in (sources, targets))
         numbers = np.argsort(targets, stable=True).astype(np.uint32)
-        return cls(pairs.astype(np.int64), leaving, targets, entering, numbers, sources[numbers])
+        orders = (np.argsort(np.diff(e), stable=True).astype(np.uint32) for e in (leaving, entering))
+        ends = leaving, targets, entering, numbers, sources[numbers]
+        return cls._make([pairs.astype(np.int64), *ends, *orders])

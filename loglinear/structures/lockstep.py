@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from loglinear.engine.arrays import Array, aligned_empty, aligned_zeros
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.tiles import from_lanes, to_lanes
-from loglinear.engine.vectors import LANES, exp, item, load, maximum, store, total, zeros_as
+from loglinear.engine.vectors import LANES, exp, item, load, maximum, prefetch, store, total, zeros_as
 from loglinear.structures.base import Scores
 from loglinear.structures.links import Links
 
@@ -141,9 +141,12 @@ def _times(matrix: Array, x: Array, out: Array, zero: Any, n: int) -> None:
 
 
 @inline
-def _arrive(links: Links, work: _Work, before: Array, shared: bool, zero: Any, n: int) -> None:
-    """sums ← before · S."""
-    for k in range(len(links.entering) - 1):
+def _arrive(links: Links, work: _Work, t: int, shared: bool, zero: Any, n: int) -> None:
+    """sums ← αₜ₋₁ · S. The rest of the step waits on memory, so that is fetched meanwhile."""
+    before = work.alpha[t - 1]
+    for turn, k in enumerate(links.by_entering):
+        prefetch(work.alpha[t], turn * n)
+        prefetch(work.emissions[t], turn * n)
         even = odd = zero  # two sums in turn, so that one need not wait for the other
         for m in range(item(links.entering, k), item(links.entering, k + 1)):
             factor = _factor(work.factors, item(links.numbers, m), shared, zero, n)
@@ -155,7 +158,9 @@ def _arrive(links: Links, work: _Work, before: Array, shared: bool, zero: Any, n
 def _leave(links: Links, work: _Work, t: int, share: Any, shared: bool, n: int) -> None:
     """sums ← S · β, and each link's count gains share · α · β."""
     zero, alpha, counts = share * 0, work.alpha[t], work.counts
-    for j in range(len(links.leaving) - 1):
+    for turn, j in enumerate(links.by_leaving):
+        prefetch(work.emissions[t], turn * n)
+        prefetch(work.alpha[max(t - 1, 0)], turn * n)
         past, even, odd = load(alpha, j * n, zero) * share, zero, zero
         for e in range(item(links.leaving, j), item(links.leaving, j + 1)):
             onward = load(work.beta, item(links.targets, e) * n, zero)
@@ -174,7 +179,7 @@ def _forward(job: _Job, links: Links, dense: Array | None, work: _Work) -> None:
         if not shared:
             _own_factors(edges, schedule.sites[t], work.factors, zero)
         if t and dense is None:
-            _arrive(links, work, work.alpha[t - 1], shared, zero, n)
+            _arrive(links, work, t, shared, zero, n)
         if t and dense is not None:
             _times(dense[1], work.alpha[t - 1], work.sums, zero, n)
         to_lanes(nodes, schedule.sites[t], emissions, zero)

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array, dot
 from loglinear.engine.blocks import Block, SparseBlock
+from loglinear.engine.factored import FactoredBlock
 from loglinear.engine.rows import ABSENT
 from loglinear.parallel.shards import Shards
 from loglinear.structures.protocols import Flat
@@ -248,7 +249,7 @@ def _hessian_product(
 
 def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
     blocks = (block for batch in batches for block in batch.blocks)
-    return (list({block.operand for block in blocks if not isinstance(block, SparseBlock)}),)
+    return (list({block.operand for block in blocks if not isinstance(block, SparseBlock | FactoredBlock)}),)
 
 
 def _widened(batch: Minibatch) -> Iterator[Minibatch]:

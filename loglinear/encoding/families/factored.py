@@ -71,12 +71,16 @@ class Factored(Inputs):
         return rows, SparseRows(features.indptr[labels.indptr], features.ids).merged()
 
     def dense(self, encoder: "Encoder") -> bool:
+        """Dual ascent needs a row for every attribute. Sequences have too many rare ones."""
+        return not encoder.structure.linked and self._has_table(encoder)
+
+    def _has_table(self, encoder: "Encoder") -> bool:
         return not encoder.candidates or self.columns(encoder) <= _WIDEST_CHOICE
 
     def grid(self, encoder: "Encoder", attributes: int, pairs: Array | None) -> Grid:
-        columns, dense = self.columns(encoder), self.dense(encoder)
-        width = Enumeration().widths(columns)[0] if dense else 1
-        return Grid(attributes, columns, pairs, self.target, width, dense)
+        columns = self.columns(encoder)
+        width = Enumeration().widths(columns)[0] if self._has_table(encoder) else 1
+        return Grid(attributes, columns, pairs, self.target, width, self.dense(encoder))
 
     def squared_scale(self, encoder: "Encoder", extractor: "Extractor") -> float:
         return float(encoder.label_features.matrices[extractor.label_term].squared_norms().mean())
@@ -104,8 +108,8 @@ class Factored(Inputs):
                 return [replace(block, target=NODES)]
             cells = (examples * grid.width + rows.ids).astype(np.uint32)
             onward = ToCandidates(candidates, cells, rows.values, (len(bounds) - 1, grid.width))
-        inner = layout.blocks(self.number, features, dtype)
-        return [FactoredBlock.of(block, onward) for block in inner]
+        inner = layout.blocks(self.number, sparse(features), dtype)
+        return [FactoredBlock(NODES, self.number + 1, inner, onward)] if inner else []
 
 
 def _as_one_set(rows: SparseRows) -> SparseRows:

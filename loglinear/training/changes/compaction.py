@@ -11,6 +11,7 @@ import numpy as np
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.engine.arrays import Array
 from loglinear.engine.blocks import Block, CellBlock, SparseBlock
+from loglinear.engine.factored import FactoredBlock
 from loglinear.engine.layout import Grid, Layout
 from loglinear.engine.rows import ABSENT
 from loglinear.training.objective import Objective
@@ -98,6 +99,8 @@ def _renumbered(batch: Minibatch, new_ids: dict[int, Array], places: Array) -> I
     def renumbered(block: Block) -> Block:
         if isinstance(block, CellBlock):
             return replace(block, ids=np.searchsorted(places, block.ids).astype(np.uint32))
+        if isinstance(block, FactoredBlock):
+            return replace(block, inner=list(map(renumbered, block.inner)))
         if isinstance(block, SparseBlock) and block.operand - 1 in new_ids:
             return replace(block, rows=block.rows.renumbered(new_ids[block.operand - 1]))
         return block

@@ -39,8 +39,8 @@ def has_design(objective: Objective, factored: bool = False) -> bool:
     With `factored`, weights on features of the label may be rows of the table too, if they fit.
     """
     known, problem = {SparseBlock, DenseBlock, CellBlock, ConstantBlock}, objective.problem
-    widths = [g.width for g in problem.layout.grids if g.target == LABEL_FEATURES and g.size]
-    fit = max(widths, default=0) <= problem.structure.widths(problem.labels)[0]
+    grids = [grid for grid in problem.layout.grids if grid.target == LABEL_FEATURES and grid.size]
+    fit = all(g.dense and g.width <= problem.structure.widths(problem.labels)[0] for g in grids)
     if factored and fit and problem.labels > 1:
         known.add(FactoredBlock)
     return objective.totals.blocks <= known and not problem.own_edges
@@ -85,7 +85,7 @@ def _factored(batches: Sequence[Minibatch], firsts: Array) -> Factored:
             if isinstance(block, FactoredBlock) and isinstance(block.onward, ToLabels):
                 key = b"".join(array.tobytes() for array in block.onward.matrix)
                 matrices[key] = block.onward.matrix
-                blocks[key, number].append(block.inner)
+                blocks[key, number] += block.inner
     found = []
     for key, matrix in matrices.items():
         rows = stack([_rows(batch, blocks[key, n], firsts) for n, batch in enumerate(batches)])

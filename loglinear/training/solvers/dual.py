@@ -246,7 +246,7 @@ def _needs(objective: Objective, penalty: Penalty) -> str | None:
     if not isinstance(structure, Visitable) or objective.totals.partial:
         return f"a classifier or a chain of up to {MANY_LABELS} labels, with every label known"
     if not has_design(objective, factored=True):
-        return "no conditioned transitions, and no more features of the label than there are labels"
+        return "no conditioned transitions, and label templates only in a classifier of as many labels"
     if not isinstance(penalty, ElasticNet) or not penalty.weakest:
         return "a positive l2"
     if not isinstance(shards, SpillingShards):
