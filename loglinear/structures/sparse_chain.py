@@ -20,6 +20,7 @@ from loglinear.structures.links import MANY_LABELS, Links
 # By the size of a float. 1 + (exp(edge) − 1) loses e^−edge units of rounding error, and terms that
 # underflow can later be favoured by the square of e^edge.
 _LOWEST, _HIGHEST = {4: -6.0, 8: -14.0}, {4: 26.0, 8: 280.0}
+_SPARE = 20.0  # float64's rounding error is e^20 times less than that of a result in float32
 _DENSEST = 1 / 3  # of the K² pairs; past it, a product with the whole matrix is quicker
 
 
@@ -61,12 +62,16 @@ class SparseChain(Chain):
         nodes, edges = scores[:2]
         if self.links.are_all and not lockstep.fills_lanes(scores.bounds):
             return super().marginals(Scores(*scores), weights)
-        lowest, highest = edges.min(initial=0), edges.max(initial=0)
-        if lowest > _LOWEST[edges.itemsize] and highest < _HIGHEST[edges.itemsize]:
+        lowest, highest, size = edges.min(initial=0), edges.max(initial=0), edges.itemsize
+        if lowest > _LOWEST[size] and highest < _HIGHEST[size]:
             return lockstep.marginals(scores, self.links, weights)
         if nodes.dtype == np.float64:
             return self._densely(scores, weights)
-        log_z = self.marginals(wide := scores.astype(np.float64), weights)
+        wide = scores.astype(np.float64)
+        if lowest > _LOWEST[size] - _SPARE and highest < _HIGHEST[8]:
+            log_z = lockstep.marginals(wide, self.links, weights)
+        else:
+            log_z = self._densely(wide, weights)
         nodes[:], edges[:] = wide[:2]
         return log_z
 

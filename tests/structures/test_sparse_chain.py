@@ -56,6 +56,14 @@ def test_single_precision_holds_over_long_sequences(scale):
     assert_same_marginals(*twins([3000] * 4, False, scale=scale, dtype=np.float32), 1e-4)
 
 
+def test_single_precision_takes_very_low_edges_without_the_dense_chain(monkeypatch):
+    chain, sparse, dense = twins(MANY, False, share=0.9, dtype=np.float32)
+    sparse.edges[:, : len(chain.links.pairs)] -= 20
+    dense.edges[:, chain.links.pairs] = sparse.edges[:, : len(chain.links.pairs)]
+    monkeypatch.setattr(SparseChain, "_densely", None)
+    assert_same_marginals(chain, sparse, dense, 1e-4)
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 def test_labels_can_be_ruled_out(share):
     chain, sparse, dense = twins(MANY, False, share=share)
