@@ -21,7 +21,7 @@ def normalised(texts: Iterable[str], form: Form = "NFKC") -> list[str]:
     """What `unicodedata.normalize` gives for each text."""
     texts = list(texts)
     if max(map(len, texts), default=0) > 2 * _STRIDE:
-        texts = [_with_runs_ordered(text, form) for text in texts]
+        texts = [_with_runs_ordered(t, form) if len(t) > 2 * _STRIDE else t for t in texts]
     return list(map(partial(unicodedata.normalize, form), texts))
 
 

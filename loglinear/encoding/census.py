@@ -17,7 +17,9 @@ from loglinear.structures.gold import labelled
 
 _NO_PAIRS = np.empty(0, np.int64)
 _MOST_FLAGS = 1 << 26  # bytes for a set of pairs; a larger grid is mostly empty, and is listed
-_NARROWING = 100  # dense columns often lie far from 0, so they must be this much smaller for float32
+_NARROWING = (
+    100  # dense columns often lie far from 0, so they must be this much smaller for float32
+)
 _UNMERGED = 3  # runs of pairs are merged once they are so many times the last merge
 
 

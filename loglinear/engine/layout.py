@@ -12,11 +12,12 @@ from loglinear.engine.arrays import Array, aligned_zeros, offsets, ranges
 from loglinear.engine.blocks import Block, CellBlock, ConstantBlock, DenseBlock, SparseBlock
 from loglinear.engine.factored import LABEL_FEATURES, FactoredBlock
 from loglinear.engine.jit import kernel
-from loglinear.engine.kernels import add_cells
+from loglinear.engine.kernels import AHEAD, add_cells
 from loglinear.engine.rows import ABSENT, SparseRows
-from loglinear.engine.vectors import item
+from loglinear.engine.vectors import item, prefetch
 
 Features = SparseRows | Array | None  # sparse rows, a dense matrix, or one constant attribute
+_LOW = 2**32 - 1
 
 
 class Grid:
@@ -185,7 +186,7 @@ class Layout:
         if grid.whole:
             return [SparseBlock(grid.target, number + 1, SparseRows(indptr, ids, values))]
         tabled = np.empty_like(indptr), np.empty_like(ids), np.empty_like(values)
-        room = len(ids) * grid.few + 1
+        room = len(ids) * grid.few + 2
         cells, weights = np.empty(room, np.uint32), np.empty(room, np.uint32)
         amounts = np.empty(room if len(values) else 0, dtype)
         lookup = grid.table_rows, grid.starts, grid.weight_columns, grid.width, self.starts[number]
@@ -273,22 +274,26 @@ def split_rows(
     waiting: Array,
 ) -> tuple[int, int]:
     """Keep the entries that have a row in the table; write the others out weight by weight."""
-    m = n = new_indptr[0] = 0
+    m = n = rare = new_indptr[0] = 0
     for r in range(len(indptr) - 1):
         # Which kind comes next is a toss-up, so both are written and only one is counted.
-        lo, rare = indptr[r], 0
-        for e in range(lo, indptr[r + 1]):
+        for e in range(indptr[r], indptr[r + 1]):
+            prefetch(table_rows, item(ids, min(e + 2 * AHEAD, len(ids) - 1)))
             row = table_rows[item(ids, e)]
-            new_ids[np.uintp(m)], waiting[np.uintp(rare)] = row, e
+            new_ids[np.uintp(m)], waiting[np.uintp(rare)] = row, r << 32 | e
             if len(values):
                 new_values[np.uintp(m)] = item(values, e)
             m, rare = m + (row != ABSENT), rare + (row == ABSENT)
         new_indptr[r + 1] = m
-        for e in waiting[:rare]:
-            attribute = item(ids, e)
-            for j in range(item(starts, attribute), item(starts, attribute + 1)):
-                cells[np.uintp(n)], weights[np.uintp(n)] = r * width + item(columns, j), offset + j
-                if len(values):
-                    amounts[np.uintp(n)] = item(values, e)
-                n += 1
+    for at in range(rare if len(columns) else 0):
+        prefetch(starts, item(ids, item(waiting, min(at + 2 * AHEAD, rare - 1)) & _LOW))
+        prefetch(columns, item(starts, item(ids, item(waiting, min(at + AHEAD, rare - 1)) & _LOW)))
+        r, e = item(waiting, at) >> 32, item(waiting, at) & _LOW
+        lo, hi = item(starts, item(ids, e)), item(starts, item(ids, e) + 1)
+        for j in range(max(hi - lo, 2)):  # likewise whether there are two weights or one
+            place, column = np.uintp(n + j), item(columns, min(lo + j, len(columns) - 1))
+            cells[place], weights[place] = r * width + column, offset + lo + j
+            if len(values):
+                amounts[place] = item(values, e)
+        n += hi - lo
     return m, n

@@ -47,12 +47,23 @@ class Names(NamedTuple):
     @classmethod
     def of(cls, strings: Sequence[str]) -> "Names":
         """From Python strings; a TypeError if any is not one."""
-        data = np.frombuffer(encoded("\0".join(strings) + "\0"), np.uint8)
-        starts, ends = np.empty(len(strings) + 1, np.int64), np.empty(len(strings) + 1, np.int64)
-        if cut_at_nuls(data, starts, ends) != len(strings):  # some hold a NUL of their own
-            starts = offsets([len(encoded(string)) + 1 for string in strings])
-            ends[:-1] = starts[1:] - 1
-        return cls(data, starts[:-1], ends[:-1])
+        if names := cls.ended("\0".join(strings) + "\0", len(strings)):
+            return names
+        data = [encoded(string) for string in strings]
+        return cls.packed(
+            np.frombuffer(bytearray().join(data), np.uint8), offsets([*map(len, data)])
+        )
+
+    @classmethod
+    def ended(cls, text: str, count: int) -> "Names | None":
+        """From names that are each followed by a NUL, unless the text has more NULs than that."""
+        data, (starts, ends) = (
+            np.frombuffer(encoded(text), np.uint8),
+            np.empty((2, count + 1), np.int64),
+        )
+        return (
+            cls(data, starts[:-1], ends[:-1]) if cut_at_nuls(data, starts, ends) == count else None
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Names"]) -> "Names":
@@ -67,6 +78,11 @@ class Names(NamedTuple):
     def picked(self, chosen: Array) -> "Names":
         """Some of the names, over the same data."""
         return Names(self.data, self.starts[chosen], self.ends[chosen])
+
+    def affixes(self, length: int, last: bool) -> "Names":
+        """The first or the last so many characters of each name, over the same data."""
+        _affixes(*self, min(length, len(self.data)), last, cuts := np.empty_like(self.starts))
+        return self._replace(starts=cuts) if last else self._replace(ends=cuts)
 
     def strings(self) -> list[str]:
         """As Python strings."""
@@ -108,6 +124,17 @@ def cut_at_nuls(data: Array, starts: Array, ends: Array) -> int:
     for n in range(1, min(count + 1, len(starts))):
         starts[n] = ends[n - 1] + 1
     return count
+
+
+@kernel
+def _affixes(data: Array, starts: Array, ends: Array, length: int, last: bool, cuts: Array) -> None:
+    for i in range(len(cuts)):
+        at, limit, step = (ends[i], starts[i], -1) if last else (starts[i], ends[i], 1)
+        for _ in range(min(length, ends[i] - starts[i])):
+            at += step * (at != limit)
+            while at != limit and item(data, at) >> 6 == 2:  # inside a character
+                at += step
+        cuts[i] = at
 
 
 @kernel

@@ -1,8 +1,6 @@
 """Templates for tokens. A token is a string, or a row whose first column is one."""
 
 import functools
-import re
-import unicodedata
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
@@ -10,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from loglinear.features.names import Names
 from loglinear.features.outputs import Outputs
+from loglinear.features.shapes import shape_of, shapes_of
 from loglinear.features.sites import Sites
 from loglinear.features.template import FeatureTemplate
 from loglinear.unicode import normalised
+
+_FEW_WORDS = 200  # for which a string each costs less than the calls of a kernel
 
 
 def cell(token: Any, column: Any) -> Any:
@@ -40,6 +42,17 @@ def cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
     ):
         return map(itemgetter(column), tokens)
     return [cell(token, column) for token in tokens]
+
+
+class _Forms:
+    """Some words, and the same in bulk."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
+
+    @functools.cached_property
+    def names(self) -> Names:
+        return Names.of(self.words)
 
 
 class _Spelling(FeatureTemplate):
@@ -70,14 +83,20 @@ class _Spelling(FeatureTemplate):
         key = type(self)._words, self.column
         if (forms := sites.shared.get(key)) is None:
             try:
-                forms = sites.shared[key] = [self._words(sites.distinct[0])]
+                forms = sites.shared[key] = [_Forms(self._words(sites.distinct[0]))]
             except (LookupError, TypeError):
                 return super().outputs(sites)  # token by token, to name the one at fault
         if self.lower and len(forms) == 1:
-            forms.append(list(map(str.lower, forms[0])))
+            forms.append(_Forms(list(map(str.lower, forms[0].words))))
         if (own := (type(self), self.label)) not in sites.shared:
-            sites.shared[own] = Outputs(self.spell(forms[self.lower]))
+            some = forms[self.lower]
+            bulk = len(some.words) > _FEW_WORDS and type(self) in _BUILT_IN
+            sites.shared[own] = Outputs(self._in_bulk(some) if bulk else self.spell(some.words))
         return sites.shared[own]
+
+    def _in_bulk(self, forms: _Forms) -> Names | list[str]:
+        """`spell`, with no string made for each word."""
+        return forms.names
 
 
 class Word(_Spelling, name="Word"):
@@ -116,6 +135,9 @@ class Prefix(_Affix, name="Prefix"):
         part = slice(self.length)
         return [word[part] for word in words]
 
+    def _in_bulk(self, forms: _Forms) -> Names:
+        return forms.names.affixes(self.length, False)
+
 
 class Suffix(_Affix, name="Suffix"):
     """The last `length` characters, in lower case."""
@@ -124,37 +146,21 @@ class Suffix(_Affix, name="Suffix"):
         part = slice(-self.length, None)
         return [word[part] for word in words]
 
-
-class _Shapes(dict[int, str]):
-    def __missing__(self, code: int) -> str:
-        character = chr(code)
-        category = unicodedata.category(character)
-        shape = {"Lu": "X", "Lt": "X", "Ll": "x", "Nd": "d"}.get(category, character)
-        if category in ("Lo", "Lm"):  # no case, so the script's initial: C(JK), H(iragana), K…
-            shape = unicodedata.name(character, "L")[0]
-        self[code] = shape = "" if category[0] == "M" else " " if character.isspace() else shape
-        return shape
-
-
-_SHAPES = _Shapes()
-_REPEATS = re.compile(r"(.)(?=\1)")
-
-
-@functools.lru_cache(4096)
-def _collapse(shape: str) -> str:
-    return _REPEATS.sub("", shape)
-
-
-@functools.lru_cache(1 << 14)
-def _shape(word: str) -> str:
-    return _collapse(word.translate(_SHAPES))
+    def _in_bulk(self, forms: _Forms) -> Names:
+        return forms.names.affixes(self.length, True)
 
 
 class Shape(_Spelling, name="Shape"):
     """The classes of the characters, each run written once: "McCoy-22" is "XxXx-d"."""
 
     def spell(self, words: list[str]) -> list[str]:
-        return list(map(_shape, words))
+        return list(map(shape_of, words))
+
+    def _in_bulk(self, forms: _Forms) -> Names | list[str]:
+        return shapes_of(forms.words) or self.spell(forms.words)
+
+
+_BUILT_IN = {Word, Column, Lower, Prefix, Suffix, Shape}  # a subclass may spell in its own way
 
 
 class Speller:
@@ -173,9 +179,7 @@ class Speller:
     def of(cls, leaves: Sequence[Any]) -> "Speller | None":
         """None unless there are some templates, and all are of those kinds."""
         kinds = set(map(type, leaves))
-        return (
-            cls(leaves) if kinds and kinds <= {Word, Column, Lower, Prefix, Suffix, Shape} else None
-        )
+        return cls(leaves) if kinds and kinds <= _BUILT_IN else None
 
     def __call__(self, tokens: Sequence[Any]) -> Iterable[tuple[str, ...]]:
         """For each token, the name that each template gives it."""

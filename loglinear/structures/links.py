@@ -33,6 +33,8 @@ class Links(NamedTuple):
         sources, targets = (part.astype(np.uint32) for part in np.divmod(pairs, labels))
         leaving, entering = (offsets(np.bincount(e, minlength=labels)) for e in (sources, targets))
         numbers = np.argsort(targets, stable=True).astype(np.uint32)
-        orders = (np.argsort(np.diff(e), stable=True).astype(np.uint32) for e in (leaving, entering))
+        orders = (
+            np.argsort(np.diff(e), stable=True).astype(np.uint32) for e in (leaving, entering)
+        )
         ends = leaving, targets, entering, numbers, sources[numbers]
         return cls._make([pairs.astype(np.int64), *ends, *orders])

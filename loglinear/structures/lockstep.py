@@ -16,7 +16,17 @@ from numpy.typing import DTypeLike
 from loglinear.engine.arrays import Array, aligned_empty, aligned_zeros
 from loglinear.engine.jit import inline, kernel
 from loglinear.engine.tiles import from_lanes, to_lanes
-from loglinear.engine.vectors import LANES, exp, item, load, maximum, prefetch, store, total, zeros_as
+from loglinear.engine.vectors import (
+    LANES,
+    exp,
+    item,
+    load,
+    maximum,
+    prefetch,
+    store,
+    total,
+    zeros_as,
+)
 from loglinear.structures.base import Scores
 from loglinear.structures.links import Links
 

@@ -169,7 +169,10 @@ def _tilt_each(cells: Cells, factors: Array, direction: Array, sums: Array, out:
         for i in range(len(cells.weights)):
             p = np.float64(cells.p[i, k])
             q = p * factors[k] / (p * factors[k] + 1 - p)
-            excess, variance = excess + cells.weights[i] * q, variance + cells.weights[i] * q * (1 - q)
+            excess, variance = (
+                excess + cells.weights[i] * q,
+                variance + cells.weights[i] * q * (1 - q),
+            )
             if len(out):
                 out[i, k] = q
         sums[0, k] += excess

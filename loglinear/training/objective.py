@@ -249,7 +249,15 @@ def _hessian_product(
 
 def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
     blocks = (block for batch in batches for block in batch.blocks)
-    return (list({block.operand for block in blocks if not isinstance(block, SparseBlock | FactoredBlock)}),)
+    return (
+        list(
+            {
+                block.operand
+                for block in blocks
+                if not isinstance(block, SparseBlock | FactoredBlock)
+            }
+        ),
+    )
 
 
 def _widened(batch: Minibatch) -> Iterator[Minibatch]:

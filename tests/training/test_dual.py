@@ -73,8 +73,11 @@ def test_a_choice_among_candidates(sentences, prior, bias):
 
 @pytest.mark.parametrize("pairs", ["all", "seen"])
 def test_weights_on_features_of_the_label(sentences, pairs):
-    templates = [Word(), Word().at(-1, 0) * parity]
-    check(lambda **o: CRF(templates, l2=0.5, pairs=pairs, **o), *sentences)
+    templates, (X, y) = [Word(), Word().at(-1, 0) * parity], sentences
+    words, tags = ([item for some in each for item in some] for each in (X, y))
+    check(lambda **o: MaxEnt([Word(), Word() * parity], l2=0.5, pairs=pairs, **o), words, tags)
+    if pairs == "all":
+        check(lambda **o: CRF(templates, l2=0.5, pairs=pairs, **o), X, y)
 
 
 @pytest.mark.parametrize("prior", ["ridge", "elastic net"])

@@ -232,7 +232,10 @@ def _visit(columns: Columns, model: Quadratic, working: Working, j: int, factor:
     """Move a weight by `factor` times the best step. Return the slope that this would remove."""
     point, reach = item(working.point, j), factor / item(working.diagonal, j)
     slope = item(working.gradient, j) + item(working.l2, j) * (point - item(working.origin, j))
-    free, zone = point - (slope + _slope(columns, model, working, j)) * reach, item(working.l1, j) * reach
+    free, zone = (
+        point - (slope + _slope(columns, model, working, j)) * reach,
+        item(working.l1, j) * reach,
+    )
     working.point[np.uintp(j)] = moved = max(free - zone, 0.0) + min(free + zone, 0.0)
     if moved != point:
         _add(columns, model, model.means, working, j, moved - point)

@@ -40,7 +40,8 @@ def has_design(objective: Objective, factored: bool = False) -> bool:
     """
     known, problem = {SparseBlock, DenseBlock, CellBlock, ConstantBlock}, objective.problem
     grids = [grid for grid in problem.layout.grids if grid.target == LABEL_FEATURES and grid.size]
-    fit = all(g.dense and g.width <= problem.structure.widths(problem.labels)[0] for g in grids)
+    width = problem.structure.widths(problem.labels)[0]
+    fit = all((grid.dense or grid.whole) and grid.width <= width for grid in grids)
     if factored and fit and problem.labels > 1:
         known.add(FactoredBlock)
     return objective.totals.blocks <= known and not problem.own_edges

@@ -65,7 +65,9 @@ class DualAscent:
         self.visit, self.random = visitor(self.structure.proposer), np.random.default_rng(task.seed)
         self.placement = Placement(task.objective, task.penalty.free)
         self.pools = Pools(task.objective, self.placement.skipped)
-        self.work = (totals.entries + SITE_COST * totals.sites) * self.pools.width  # about, in one pass
+        self.work = (
+            totals.entries + SITE_COST * totals.sites
+        ) * self.pools.width  # about, in one pass
         self.exact = totals.sites == len(self.pools.records) and totals.blocks <= {
             SparseBlock,
             DenseBlock,
@@ -246,7 +248,10 @@ def _needs(objective: Objective, penalty: Penalty) -> str | None:
     if not isinstance(structure, Visitable) or objective.totals.partial:
         return f"a classifier or a chain of up to {MANY_LABELS} labels, with every label known"
     if not has_design(objective, factored=True):
-        return "no conditioned transitions, and label templates only in a classifier of as many labels"
+        return (
+            "no conditioned transitions, and no more features of the label than there are labels "
+            '(in a CRF, with pairs="all")'
+        )
     if not isinstance(penalty, ElasticNet) or not penalty.weakest:
         return "a positive l2"
     if not isinstance(shards, SpillingShards):

@@ -151,7 +151,9 @@ def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, co
         for k in range(0, width, len(rule.lanes)):
             row = shrunk(load(bias, k, zero), threshold) if len(bias) else zero
             store(out, origin + site * width + k, row)
-        score_row(design.rows, site, _table(table, rule, cold), out, origin + site * width, threshold)
+        score_row(
+            design.rows, site, _table(table, rule, cold), out, origin + site * width, threshold
+        )
         _score_factored(design.factored, site, rule, scratch, out[origin + site * width :])
     for e in _singles(pool, unit):
         weight = shrunk(load(singles, item(design.ids, e), one), threshold)

@@ -72,7 +72,11 @@ class Pools:
         bounds = offsets(np.concatenate([np.diff(batch.bounds) for batch in batches]))
         firsts = offsets(np.concatenate([np.diff(self.firsts[number]) for number in numbers]))
         starts, sites = aligned_zeros((len(firsts),), START), bounds[firsts]
-        starts["example"], starts["site"], starts["entry"] = firsts, sites, design.rows.indptr[sites]
+        starts["example"], starts["site"], starts["entry"] = (
+            firsts,
+            sites,
+            design.rows.indptr[sites],
+        )
         if len(design.cells):  # they rise by site, which is enough here
             starts["single"] = np.searchsorted(design.cells, (sites * self.width).astype(np.uint32))
         return Pool(
