@@ -132,6 +132,8 @@ def _cut(X: Any) -> Iterator[Any]:
         yield from (portion for part in X.parts for portion in _cut(_inputs(part)))
     elif isinstance(X, Frame):
         yield from (X[start : start + _STREAMED] for start in range(0, len(X), _STREAMED))
+    elif type(X) is list and set(map(type, X)) <= _SIZED and len(X) + sum(map(len, X)) < _HELD:
+        yield from [X] if X else []
     else:
         limit, portion, cost = _HELD if isinstance(X, list) else _STREAMED, [], 0
         for x in X:

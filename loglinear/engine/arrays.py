@@ -1,5 +1,6 @@
 """Arrays as the kernels want them, and the vector algebra of the solvers."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,15 @@ def _aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: DTypeLik
     raw = make(size + _LINE, np.uint8)
     start = -raw.ctypes.data % _LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@functools.cache
+def keep_freed_memory(size: int) -> None:
+    """Spare repeated work the page faults of its tables, for a `size` below 32 MB.
+
+    glibc keeps freed memory up to twice the largest such block that it has yet been given back.
+    """
+    np.empty(size, np.uint8)
 
 
 def plain(array: Any, dtype: DTypeLike) -> Array:

@@ -74,6 +74,27 @@ def each_thread(function: Callable[[int], object], threads: int) -> None:
     run_groups(lambda numbers: list(map(function, numbers)), [[n] for n in range(threads)])
 
 
+def map_shared(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """`map`, by this thread and others. Each takes the next item that is left."""
+    results, waiting = dict[int, R](), deque(enumerate(items))
+    errors = dict[int, Exception]()
+
+    def work(turns: Iterable[object]) -> None:
+        with contextlib.suppress(IndexError):
+            for _ in turns:
+                number, item = waiting.popleft()
+                try:
+                    results[number] = function(item)
+                except Exception as error:
+                    errors[number] = error
+                    waiting.clear()
+
+    run_groups(work, [items] * max(1, min(threads, len(items))))
+    if errors:
+        raise errors[min(errors)]
+    return [results[number] for number in range(len(items))]
+
+
 def map_ahead(
     function: Callable[[T], R], items: Iterable[T], ahead: int, pool: Executor | None = None
 ) -> Iterator[R]:

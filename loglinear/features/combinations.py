@@ -57,18 +57,23 @@ def locate(terms: Terms, window: Window, located: Array) -> None:
     factors, kinds, reach = terms.factors, terms.kinds, terms.reach
     bounds, distinct, firsts, start, choices = window
     stop = start + located.shape[1] // choices
+    lo = hi = 0  # the examples that have any of the sites
     for example in range(len(bounds) - 1):
-        first, last = bounds[example], bounds[example + 1] - 1
-        for f in range(len(factors) if first < stop and last >= start else 0):
-            leaf, offset = factors[f, 0], factors[f, 1]
-            base, pooled, each = firsts[leaf], kinds[leaf, 0], choices if kinds[leaf, 1] else 1
-            for choice in range(choices):
-                own = base + min(choice, each - 1)
-                for t in range(max(first, start), min(last + 1, stop)):
-                    u = min(max(t + offset, first), last)
-                    slot, past = own + (item(distinct, u) if pooled else u) * each, t + offset - u
-                    row = np.uintp((t - start) * choices + choice)
-                    located[np.uintp(f), row] = reach + past if past else slot
+        lo, hi = lo + (bounds[example + 1] <= start), hi + (bounds[example] < stop)
+    for f in range(len(factors)):
+        leaf, offset, out = factors[f, 0], factors[f, 1], located[f]
+        base, pooled, each = firsts[leaf], kinds[leaf, 0], choices if kinds[leaf, 1] else 1
+        for choice in range(choices):
+            own = base + min(choice, each - 1)
+            for t in range(max(start, -offset), min(stop, bounds[-1] - offset)):
+                slot = item(distinct, t + offset) if pooled else t + offset
+                out[np.uintp((t - start) * choices + choice)] = own + slot * each
+            for example in range(lo, hi if offset else 0):
+                first, last = bounds[example], bounds[example + 1] - 1
+                for n in range(min(abs(offset), last + 1 - first)):
+                    t, past = (last - n, offset - n) if offset > 0 else (first + n, offset + n)
+                    if start <= t < stop:
+                        out[np.uintp((t - start) * choices + choice)] = reach + past
 
 
 @kernel

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, offsets
 from loglinear.engine.rows import ONES, SparseRows, stack
-from loglinear.engine.threads import map_ahead
+from loglinear.engine.threads import map_ahead, map_shared
 from loglinear.features import combinations
 from loglinear.features.combinations import Located, Terms, Window
 from loglinear.features.index import Namer, Vocabulary
@@ -114,9 +114,9 @@ class Conjunctions:
             return found.merged() if self.overlapping or vocabulary.hashed else found
 
         height = lookups.markers + len(sites.distinct[0])
-        parts = map_ahead(tabled, cut(height, self._step(sites)), sites.threads)
-        table = np.concatenate(list(parts)).reshape(height, len(lookups.singles.heads))
-        return stack(list(map_ahead(rows, self._spans(sites), sites.threads)))
+        parts = map_shared(tabled, cut(height, self._step(sites)), sites.threads)
+        table = np.concatenate(parts).reshape(height, len(lookups.singles.heads))
+        return stack(map_shared(rows, self._spans(sites), sites.threads))
 
     def fired(self, sites: Sites) -> list[Term]:
         """The terms that give some feature, other than one of markers alone."""
@@ -272,4 +272,4 @@ def intern(
         return to_ids(*keyed(spans[0]))
     if growing:
         return stack([to_ids(*made) for made in map_ahead(keyed, spans, threads)])
-    return stack(list(map_ahead(lambda span: to_ids(*keyed(span)), spans, threads)))
+    return stack(map_shared(lambda span: to_ids(*keyed(span)), spans, threads))

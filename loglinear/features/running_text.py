@@ -20,6 +20,7 @@ UNSPACED = re.compile(
     "[\u0e00-\u109f\u1780-\u17ff\u3005-\u9fff\ua000-\ua48f\uac00-\ud7af\uf900-\ufaff"
     "\uff66-\uff9f\U00020000-\U0003ffff]"
 )
+_GAPS = "none", "space", "line"
 
 
 class Tokens(list[str]):
@@ -55,6 +56,11 @@ class Tokens(list[str]):
         shifts = (offsets(list(map(len, some)))[:-1] - self.text_bounds[texts]).repeat(sizes)
         return Tokens(some, self.starts[kept] + shifts, self.stops[kept] + shifts)
 
+    def with_gaps(self) -> list[tuple[str, str]]:
+        """Each token of one line, with the name that `Gap` gives it."""
+        spaced = [True, *(self.starts[1:] > self.stops[:-1]).tolist()]
+        return list(zip(self, map(_GAPS.__getitem__, spaced), strict=False))
+
     def covering(self, starts: Array, stops: Array) -> tuple[Array, Array]:
         """For stretches of `text`, the first token that each touches, and one past the last."""
         return self.stops.searchsorted(starts, "right"), self.starts.searchsorted(stops)
@@ -81,7 +87,7 @@ class Gap(TextTemplate, name="Gap"):
         return "gap"
 
     def outputs(self, sites: Sites) -> Outputs:
-        tokens, names = Tokens.of(sites), ["none", "space", "line"]
+        tokens, names = Tokens.of(sites), list(_GAPS)
         codes = np.ones(len(tokens) + 1, np.int64)
         codes[1:-1] = tokens.starts[1:] > tokens.stops[:-1]
         codes[tokens.bounds] = 1

@@ -7,8 +7,6 @@ from itertools import groupby
 
 import numpy as np
 
-from loglinear.features.names import Names
-
 _UNSEEN, _DROPPED = 0, 1  # in the table, where any other entry is 2 + the code of a class
 _TABLE = np.zeros(sys.maxunicode + 1, np.uint32)  # only the pages in use take memory
 
@@ -37,11 +35,8 @@ def shape_of(word: str) -> str:
     return _collapsed(word.translate(_CLASSES))
 
 
-def shapes_of(words: list[str]) -> Names | None:
-    """Of many words at once, unless one holds a NUL."""
-    text = "\0".join(words) + "\0"
-    if text.count("\0") != len(words):
-        return None
+def shapes_of(text: str) -> str:
+    """Of many words at once, each followed by a NUL."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
     if not (found := _TABLE.take(codes)).all():
         for code in set(codes[found == _UNSEEN].tolist()):
@@ -49,6 +44,4 @@ def shapes_of(words: list[str]) -> Names | None:
         found = _TABLE.take(codes)
     found = found[found != _DROPPED] - 2
     kept = found[np.append(True, found[1:] != found[:-1]) | (found == 0)]
-    return Names.ended(
-        kept.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass"), len(words)
-    )
+    return kept.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")

@@ -1,10 +1,11 @@
 """Templates for tokens. A token is a string, or a row whose first column is one."""
 
+import contextlib
 import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +17,31 @@ from loglinear.features.template import FeatureTemplate
 from loglinear.unicode import normalised
 
 _FEW_WORDS = 200  # for which a string each costs less than the calls of a kernel
+
+
+class Forms:
+    """Some words, as written and in lower case. If they are many, `joined` has each before a NUL."""
+
+    def __init__(self, words: list[str]) -> None:
+        text = "\0".join(words) + "\0" if len(words) > _FEW_WORDS else ""
+        self.joined = text if text.count("\0") == len(words) else ""
+        self._spelt, self._names = {False: words}, dict[bool, Names]()
+
+    def spelt(self, lower: bool) -> list[str]:
+        """As strings."""
+        if lower not in self._spelt:
+            self._spelt[lower] = list(map(str.lower, self._spelt[False]))
+        return self._spelt[lower]
+
+    def names(self, lower: bool) -> Names:
+        """In bulk."""
+        if lower not in self._names:
+            self._names[lower] = self.cut(self.joined.lower() if lower else self.joined)
+        return self._names[lower]
+
+    def cut(self, text: str) -> Names:
+        """The names in a text that has a NUL after that of each word."""
+        return cast(Names, Names.ended(text, len(self._spelt[False])))
 
 
 def cell(token: Any, column: Any) -> Any:
@@ -35,24 +61,10 @@ def cells(tokens: Sequence[Any], column: Any) -> Iterable[Any]:
     kinds = set(map(type, tokens))
     if kinds == {str} and column == 0:
         return tokens
-    if (
-        kinds <= {list, tuple}
-        and type(column) is int
-        and 0 <= column < min(map(len, tokens), default=0)
-    ):
-        return map(itemgetter(column), tokens)
+    if kinds <= {list, tuple} and type(column) is int:
+        with contextlib.suppress(IndexError):
+            return list(map(itemgetter(column), tokens))
     return [cell(token, column) for token in tokens]
-
-
-class _Forms:
-    """Some words, and the same in bulk."""
-
-    def __init__(self, words: list[str]) -> None:
-        self.words = words
-
-    @functools.cached_property
-    def names(self) -> Names:
-        return Names.of(self.words)
 
 
 class _Spelling(FeatureTemplate):
@@ -83,20 +95,18 @@ class _Spelling(FeatureTemplate):
         key = type(self)._words, self.column
         if (forms := sites.shared.get(key)) is None:
             try:
-                forms = sites.shared[key] = [_Forms(self._words(sites.distinct[0]))]
+                forms = sites.shared[key] = Forms(self._words(sites.distinct[0]))
             except (LookupError, TypeError):
                 return super().outputs(sites)  # token by token, to name the one at fault
-        if self.lower and len(forms) == 1:
-            forms.append(_Forms(list(map(str.lower, forms[0].words))))
         if (own := (type(self), self.label)) not in sites.shared:
-            some = forms[self.lower]
-            bulk = len(some.words) > _FEW_WORDS and type(self) in _BUILT_IN
-            sites.shared[own] = Outputs(self._in_bulk(some) if bulk else self.spell(some.words))
+            bulk = type(self) in _BUILT_IN and forms.joined
+            names = self._in_bulk(forms) if bulk else self.spell(forms.spelt(self.lower))
+            sites.shared[own] = Outputs(names)
         return sites.shared[own]
 
-    def _in_bulk(self, forms: _Forms) -> Names | list[str]:
+    def _in_bulk(self, forms: Forms) -> Names:
         """`spell`, with no string made for each word."""
-        return forms.names
+        return forms.names(self.lower)
 
 
 class Word(_Spelling, name="Word"):
@@ -110,7 +120,7 @@ class Column(Word, name="Column"):
     """One cell of the token's row, with no normalisation: CRF++'s %x[0, column]."""
 
     def _words(self, tokens: Sequence[Any]) -> list[str]:
-        return list(map(str, cells(tokens, self.column)))
+        return [c if type(c) is str else str(c) for c in cells(tokens, self.column)]
 
 
 class Lower(Word, name="Lower"):
@@ -135,8 +145,8 @@ class Prefix(_Affix, name="Prefix"):
         part = slice(self.length)
         return [word[part] for word in words]
 
-    def _in_bulk(self, forms: _Forms) -> Names:
-        return forms.names.affixes(self.length, False)
+    def _in_bulk(self, forms: Forms) -> Names:
+        return forms.names(self.lower).affixes(self.length, False)
 
 
 class Suffix(_Affix, name="Suffix"):
@@ -146,8 +156,8 @@ class Suffix(_Affix, name="Suffix"):
         part = slice(-self.length, None)
         return [word[part] for word in words]
 
-    def _in_bulk(self, forms: _Forms) -> Names:
-        return forms.names.affixes(self.length, True)
+    def _in_bulk(self, forms: Forms) -> Names:
+        return forms.names(self.lower).affixes(self.length, True)
 
 
 class Shape(_Spelling, name="Shape"):
@@ -156,8 +166,8 @@ class Shape(_Spelling, name="Shape"):
     def spell(self, words: list[str]) -> list[str]:
         return list(map(shape_of, words))
 
-    def _in_bulk(self, forms: _Forms) -> Names | list[str]:
-        return shapes_of(forms.words) or self.spell(forms.words)
+    def _in_bulk(self, forms: Forms) -> Names:
+        return forms.cut(shapes_of(forms.joined))
 
 
 _BUILT_IN = {Word, Column, Lower, Prefix, Suffix, Shape}  # a subclass may spell in its own way

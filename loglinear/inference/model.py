@@ -11,14 +11,15 @@ import numpy as np
 from loglinear.encoding.encoder import Encoded
 from loglinear.encoding.minibatch import Minibatch, Problem
 from loglinear.encoding.space import Space
-from loglinear.engine.arrays import Array
-from loglinear.engine.threads import map_ahead, serial_blas
+from loglinear.engine.arrays import Array, keep_freed_memory
+from loglinear.engine.threads import map_shared, serial_blas
 from loglinear.grammar import Grammar
 from loglinear.inference.result import Result, Search
 from loglinear.inference.short_path import ShortPath
 from loglinear.structures.base import Scores, Structure
 
 T = TypeVar("T")
+_KEPT = 8 << 20  # bytes for the tables of a portion
 
 
 @dataclass
@@ -112,6 +113,7 @@ class Model:
 
         if len(spans := space.spans(encoded)) == 1:
             return [work(spans[0])]
+        keep_freed_memory(_KEPT)
         dense = any(isinstance(features, np.ndarray) for features in encoded.features)
         with serial_blas if dense else contextlib.nullcontext():
-            return list(map_ahead(work, spans, threads))
+            return map_shared(work, spans, threads)

@@ -21,8 +21,9 @@ from loglinear.engine.rows import SparseRows, drop_absent, merge_repeats
 from loglinear.features.conjunctions import Conjunctions
 from loglinear.features.fields import Given
 from loglinear.features.index import Index, find_keys
+from loglinear.features.running_text import Gap
 from loglinear.features.sequence_keys import TokenKeys, record_keys
-from loglinear.features.tokens import Speller
+from loglinear.features.tokens import Column, Speller
 from loglinear.structures import Chain, Scores, SecondOrderChain
 
 Keyer = Callable[[list[Any]], SparseRows | None]
@@ -63,14 +64,19 @@ class ShortPath:
         )
 
     @classmethod
-    def of(cls, space: Space, operands: list[Array]) -> "ShortPath | None":
-        """None unless the model is a chain over ready-made features or over spellings."""
+    def of(cls, space: Space, operands: list[Array], gaps: bool = False) -> "ShortPath | None":
+        """None unless the model is a chain over ready-made features or over spellings.
+
+        With `gaps`, it is to read `Tokens.with_gaps`.
+        """
         encoder = space.encoder
-        if type(encoder.structure) not in (Chain, SecondOrderChain) or len(encoder.extractors) != 1:
+        if not (gaps or type(encoder.structure) in (Chain, SecondOrderChain)):
+            return None
+        if len(encoder.extractors) != 1:
             return None
         if encoder.families != {INPUT} or not isinstance(encoder.vocabularies[INPUT], Index):
             return None
-        found = _keyer(encoder.extractors[0])
+        found = _keyer(encoder.extractors[0], gaps)
         return found and cls(space, operands, *found)
 
     def scores(self, tokens: object) -> Scores | None:
@@ -89,14 +95,20 @@ class ShortPath:
         return blank._replace(nodes=nodes, edges=blank.edges.copy(), bounds=places[:2])
 
 
-def _keyer(extractor: Extractor) -> tuple[Keyer, bool] | None:
+def _keyer(extractor: Extractor, gaps: bool) -> tuple[Keyer, bool] | None:
     """The way to an extractor's keys, and whether one can come twice in a row."""
     conjunctions = extractor.conjunctions
     if conjunctions is None:
-        return (record_keys, True) if type(extractor.template) is Given else None
-    if isinstance(conjunctions, Conjunctions) and (speller := Speller.of(conjunctions.leaves)):
-        return TokenKeys(conjunctions, speller), conjunctions.overlapping
-    return None
+        return (record_keys, True) if type(extractor.template) is Given and not gaps else None
+    if not isinstance(conjunctions, Conjunctions):
+        return None
+    leaves = conjunctions.leaves
+    if gaps and not any(getattr(leaf, "column", 0) for leaf in leaves):
+        leaves = [Column(1) if type(leaf) is Gap else leaf for leaf in leaves]
+    elif gaps:
+        return None
+    speller = Speller.of(leaves)
+    return speller and (TokenKeys(conjunctions, speller), conjunctions.overlapping)
 
 
 def _featureless(space: Space, operands: list[Array]) -> Scores:

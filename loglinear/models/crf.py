@@ -75,8 +75,8 @@ class CRF(PathModel):
         return self._encode(portion._replace(outputs=None, allowed=portion.outputs))
 
     def _answers(self, labelling: Array, bounds: Array, graph: Graph | None) -> list[list[Any]]:
-        labels, ends = self._model.space.labels[labelling].tolist(), bounds.tolist()
-        return list(map(labels.__getitem__, map(slice, ends, ends[1:])))
+        labels = self._model.space.labels.take(labelling)
+        return [labels[lo:hi].tolist() for lo, hi in itertools.pairwise(bounds.tolist())]
 
     @per_partition
     def predict_marginals(self, X: Examples, *, allowed: Targets | None = None) -> list[Array]:

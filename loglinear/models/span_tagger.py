@@ -14,6 +14,7 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Parts, Portion, portions
 from loglinear.engine.arrays import Array
 from loglinear.features.span_defaults import span_templates
+from loglinear.inference.short_path import ShortPath
 from loglinear.insight.verdicts import Segment, Verdict, of_findings
 from loglinear.models.estimator import LogLinear
 from loglinear.partitioned import per_partition
@@ -121,16 +122,32 @@ class SpanTagger(LogLinear):
         return self._chain.best(scores)
 
     def _predict(self, portion: Portion) -> list[TextSpans]:
+        if len(portion.numbers) == 1 and (scores := self._scores_alone(portion)):
+            return self._named(portion, self._decoded(scores))
         return self._spans(portion, self._encode(portion))
 
-    def _spans(self, portion: Portion, encoded: Encoded) -> list[TextSpans]:
-        def decoded(scores: Scores, _: Minibatch) -> Array:
-            best = self._best(scores.astype(np.float64))
-            return np.column_stack([best, span_probabilities(scores, self._roles, best)[0]])
+    def _scores_alone(self, portion: Portion) -> Scores | None:
+        """The scores by the short path, if the text is one sentence on one line."""
+        if "short" not in (model := self._model.predictor).cache:
+            model.cache["short"] = ShortPath.of(model.space, model.operands, gaps=True)
+        if (short := model.cache["short"]) is None or "\n" in portion.inputs[0]:
+            return None
+        tokens, _ = self._chain.all_sites(portion.inputs)
+        return short.scores(tokens.with_gaps()) if len(tokens.windows) == 2 else None
 
-        best, chances = self._run(encoded, decoded).T
-        tags = self._model.space.classes
-        return spans_of(portion.inputs.tokens, tags, self._roles, best.astype(np.int64), chances)
+    def _decoded(self, scores: Scores) -> Array:
+        """For each token, its tag in the best labelling and the probability of any span from it."""
+        table = np.empty((len(scores.nodes), 2))
+        table[:, 0] = best = self._best(scores.astype(np.float64))
+        table[:, 1] = span_probabilities(scores, self._roles, best)[0]
+        return table
+
+    def _spans(self, portion: Portion, encoded: Encoded) -> list[TextSpans]:
+        return self._named(portion, self._run(encoded, lambda scores, _: self._decoded(scores)))
+
+    def _named(self, portion: Portion, decoded: Array) -> list[TextSpans]:
+        tokens, tags = portion.inputs.tokens, self._model.space.classes
+        return spans_of(tokens, tags, self._roles, decoded[:, 0].astype(np.int64), decoded[:, 1])
 
     @per_partition
     def predict(self, X: Examples) -> list[TextSpans]:

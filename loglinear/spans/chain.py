@@ -40,7 +40,7 @@ class Tokenized(Sequence[str]):
         return len(self.tokens.texts)
 
     def __getitem__(self, which: Any) -> Any:
-        if np.ndim(which) == 0:
+        if type(which) is int or np.ndim(which) == 0:
             return self.tokens.texts[which]
         return Tokenized(self.tokens.take(which))
 

@@ -46,7 +46,7 @@ def span_probabilities(scores: Scores, roles: Roles, labelling: Array) -> tuple[
 
     The labelling must be well formed. The nodes are overwritten.
     """
-    width, longest = scores.nodes.shape[1], int(np.diff(scores.bounds).max())
+    width, longest = scores.nodes.shape[1], int((scores.bounds[1:] - scores.bounds[:-1]).max())
     room = aligned_zeros((longest + 2 + 2 * width, width), np.float64)
     work = _Work(room[2 * width + 2 :], room[2 * width :][:2], room[:width], room[width:][:width])
     chances, log_z = np.zeros(len(labelling)), np.zeros(len(scores.bounds) - 1)
