@@ -1,6 +1,6 @@
 """numba's cache of machine code, made quick to load and harmless when it fails.
 
-All use of numba's private parts is here. Whatever goes wrong, the kernel is compiled instead.
+It uses private parts of numba. Whatever goes wrong, the kernel is compiled instead.
 """
 
 import contextlib

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 from collections.abc import Callable
 from types import FunctionType
@@ -38,7 +39,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(_named(function))
+    options = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    with contextlib.suppress(ImportError):
+        from loglinear.engine.linking import Inlined
+
+        options["pipeline_class"] = Inlined
+    return numba.njit(**options)(_named(function))
 
 
 def _named(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,13 +61,22 @@ def _announce() -> None:
     )
 
 
-class _Announcer(event.Listener):
+class _Compilations(event.Listener):
+    """Announces ours, and holds the garbage collector, which would add an eighth to their time."""
+
+    _paused_by: object = None
+
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("loglinear."):
             _announce()
+            if gc.isenabled():
+                gc.disable()
+                self._paused_by = started.data
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        if ended.data is self._paused_by:
+            gc.enable()
+            self._paused_by = None
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Compilations())
