@@ -174,6 +174,7 @@ def search():
             {"logisticregression__C": [1 / l2 for l2 in strengths]},
             cv=PredefinedSplit(report.folds),
             refit=False,
+            n_jobs=-1,
         )
         took, _ = timed(lambda peer=peer, X=X, y=y: peer.fit(X, y), repeats=1)
         theirs = Run(took, None, peer.best_score_, None, "newton-cg, tol=1e-5")

@@ -1,6 +1,7 @@
 """Whatever users pass as the tags of examples, as a list for each."""
 
 from collections.abc import Hashable, Iterable
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any
 
@@ -21,7 +22,10 @@ def indicators(y: Any) -> Any:
     elif _is_table(y):
         from scipy.sparse import csr_array
 
-        matrix = csr_array(np.asarray(y, float))
+        table = np.asarray(y)
+        table = table.astype(float) if table.dtype == object else table
+        rows, columns = np.divmod(np.flatnonzero(table != 0), table.shape[1])
+        matrix = csr_array((table[rows, columns].astype(float), (rows, columns)), table.shape)
     else:
         return None
     matrix.eliminate_zeros()
@@ -41,6 +45,12 @@ def _is_table(y: Any) -> bool:
     if not hasattr(y, "__array__") or (table := np.asarray(y)).ndim != 2:
         return False
     return table.dtype.kind in "biuf" or (table.dtype == object and _is_table(table.tolist()))
+
+
+def rows_of(matrix: Any) -> list[list[int]]:
+    """The tags of each row of `indicators`. Equal rows share a list, to spare the collector."""
+    flat, ends = tuple(matrix.indices.tolist()), matrix.indptr.tolist()
+    return list(map(cache(list), map(flat.__getitem__, map(slice, ends, ends[1:]))))
 
 
 def runs(tags: Array, bounds: Array) -> list[list[Any]]:

@@ -32,6 +32,8 @@ _SAMPLE = 2000
 # cost. Within these limits, a fit takes about two seconds and writes under 50 MB.
 _NGRAMS, _SHORT_TEXT, SMALL_CORPUS, _MOST_WEIGHTS = (2, 4), 500, 3_000_000, 9_000_000
 _HEAPS_SAMPLE, _HEAPS_POWER = 500, 0.55  # the power is 0.4 to 0.5 in English, and more in Korean
+# Pairs of words gain a point with so many texts for each label, and lose some with few.
+_MANY_PER_LABEL, _CHARACTERS_PER_PAIR = 200, 12  # the second is for each different pair
 _LONG_SEGMENT = 8  # longer ones are too rare to tell apart by length
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts that put no space between words.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
@@ -48,8 +50,8 @@ def text_templates(
 ) -> list[FeatureTemplate]:
     """Tf-idf of words and, for a small corpus of short texts, of character n-grams too.
 
-    Texts without spaces always get characters. The corpus has so many `labels`, and is so many
-    `times` as large as these texts.
+    With many for each label, they also get pairs of words. Texts without spaces always get
+    characters. The corpus has so many `labels`, and is so many `times` as large as these texts.
     """
     texts = [text for text in texts if isinstance(text, str)]
     sample = "".join(text[:200] for text in _sample(texts))
@@ -57,9 +59,11 @@ def text_templates(
         return [Characters(field=field), Words(field=field)]
     size = sum(map(len, texts))
     cheap = 0 < size * times <= SMALL_CORPUS and size <= _SHORT_TEXT * len(texts)
-    if cheap and _kinds_of_ngram(texts, size * times) * labels <= _MOST_WEIGHTS:
-        return [Words(field=field), Characters(_NGRAMS, field=field)]
-    return [Words(field=field)]
+    if not cheap or (kinds := _kinds_of_ngram(texts, size * times)) * labels > _MOST_WEIGHTS:
+        return [Words(field=field)]
+    room = (kinds + size * times / _CHARACTERS_PER_PAIR) * labels <= _MOST_WEIGHTS
+    pairs = room and len(texts) * times >= _MANY_PER_LABEL * max(labels, 2)
+    return [Words((1, 1 + pairs), field=field), Characters(_NGRAMS, field=field)]
 
 
 def _kinds_of_ngram(texts: Sequence[str], size: float) -> float:

@@ -1,7 +1,6 @@
 """Templates for tokens. A token is a string, or a row whose first column is one."""
 
 import contextlib
-import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
@@ -16,12 +17,12 @@ from loglinear.encoding.labels import numbered
 from loglinear.encoding.portions import Portion, weighted
 from loglinear.encoding.tables import labelled
 from loglinear.engine.arrays import Array
-from loglinear.engine.threads import serial_blas
+from loglinear.engine.threads import map_shared, serial_blas, thread_count
 from loglinear.inference.model import Model
 from loglinear.insight import inspection, mistakes
 from loglinear.insight.report import Gain, Report, Trial
 from loglinear.insight.verdicts import Decisions, Verdict
-from loglinear.structures import Enumeration
+from loglinear.structures import Enumeration, PerExampleStructure
 from loglinear.training import fitting
 from loglinear.training.refits import Refits
 from loglinear.training.splits import Folds, Split, dealt
@@ -78,8 +79,7 @@ def validate(
         best = max(trials, key=lambda trial: trial.score).params if trials else {}
         chosen, data = _with(estimator, best), data.under(best)
         if not trials or chosen.margin:  # along a path, a margin's scores are not calibrated
-            splits = (_split(chosen, data, fold) for fold in range(len(data.parts)))
-            verdicts = [_Judge(split)(_fitted(split)) for split in splits]
+            verdicts = [some for (some,) in _each_fold(chosen, data, None)]
         scores = np.array(list(map(_score, verdicts)))
         gains = _gains(chosen, data, scores) if templates else []
     for warning in {str(one.message): one for one in warned}.values():  # once, not for each fold
@@ -182,6 +182,32 @@ def _fitted(split: Split) -> Model:
     return fitting.fit(settings, split.source, None, None, settings._with_model, settings._select)
 
 
+def _each_fold(
+    settings: Estimator, data: Folds, strengths: list[float] | None
+) -> list[list[list[Verdict]]]:
+    """For each fold, the verdicts under each strength, or those of an ordinary fit.
+
+    Folds share the cores better than one fit does. Users' code still runs in one thread at a time.
+    """
+    folds, cores, lock = range(len(data.parts)), thread_count(settings.n_jobs), threading.Lock()
+    alone = (
+        settings.callback or settings.memory or isinstance(settings.structure, PerExampleStructure)
+    )
+    threads = 1 if alone else min(cores, len(folds))
+    settings = _with(settings, {"n_jobs": cores // threads})
+
+    def verdicts(fold: int) -> list[list[Verdict]]:
+        with lock:
+            split = _split(settings, data, fold)
+        judge, found = _Judge(split), []
+        for model in Refits(split).along(strengths) if strengths else [_fitted(split)]:
+            with lock:
+                found.append(judge(model))
+        return found
+
+    return map_shared(verdicts, folds, threads)
+
+
 def _trials(
     estimator: Estimator, data: Folds, grid: list[dict[str, Any]]
 ) -> tuple[list[Trial], list[list[Verdict]]]:
@@ -190,14 +216,9 @@ def _trials(
     kept: dict[int, list[list[Verdict]]] = {}
     for path in _paths(estimator, grid):
         settings, folds = _with(estimator, grid[path[0]]), data.under(grid[path[0]])
-        for fold in range(len(data.parts)):
-            split = _split(settings, folds, fold)
-            models = (
-                Refits(split).along([grid[n]["l2"] for n in path]) if path[1:] else [_fitted(split)]
-            )
-            for n, verdicts in zip(path, map(_Judge(split), models), strict=True):
-                kept.setdefault(n, []).append(verdicts)
-        for n in path:
+        strengths = [grid[n]["l2"] for n in path] if path[1:] else None
+        for n, *verdicts in zip(path, *_each_fold(settings, folds, strengths), strict=True):
+            kept[n] = verdicts
             trials[n] = Trial(grid[n], *_moments(np.array(list(map(_score, kept[n])))))
         best = max(sorted(kept), key=lambda n: trials[n].score)
         kept = {best: kept[best]}

@@ -98,7 +98,7 @@ class MultiLabel(LogLinear):
         candidates: Candidates = None,
     ) -> Iterator[Portion]:
         if (matrix := self._indicators(y, True)) is not None:
-            return portions(X, tags.runs(matrix.indices, matrix.indptr), weights, candidates)
+            return portions(X, tags.rows_of(matrix), weights, candidates)
         return map(tags.listed, portions(X, y, weights, candidates))
 
     def _log_odds(self, portion: Portion) -> Array:

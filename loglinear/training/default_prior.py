@@ -41,10 +41,13 @@ _DECADES = range(1, -6, -1)  # from the strength that follows the features' scal
 # The choice has so many steps to a decade. It is one stronger than that of the lowest log loss,
 # which leaves a model too confident by some hundredths.
 _STEPS, _CAUTION = 4, 1
+_UNSEEN_CAUTION = 20  # more steps, times the share of texts to come whose label is new
+_GROWTH = 0.5  # a corpus n times its sample wants a prior n to this power as strong, if it is weak
+_WEAK = 3  # times the usual strength; a stronger one costs accuracy
 _FEW = 100  # examples; with fewer, a strong prior leaves only the commonest label predicted
 # Under a weaker prior than this share of the usual one, the objective is too small for float32 to
-# prove, and the fit takes tens of times as long. Past so many entries times labels, that matters.
-_LEAST, _MUCH_WORK = 0.01, 5_000_000
+# prove, so the fit takes twice the time and memory. Past so many entries times labels, that matters.
+_LEAST, _MUCH_WORK = 0.01, 20_000_000
 _TOL = 0.02  # held-out losses are settled long before the objective is
 _MIXING = 618.034  # times the root of a count, its fraction is as good as random
 
@@ -92,7 +95,10 @@ def _chosen(builder: Builder, usual: float) -> float:
     if not paths:
         return usual
     losses = until_it_rises(map(sum, zip(*paths, strict=True)), 0, fewest=3)
-    best = strengths[0] * 10 ** ((_CAUTION - round(_STEPS * _lowest(losses))) / _STEPS)
+    unseen = np.count_nonzero(np.bincount(sample.gold) == 1) / len(sample.gold)  # Good and Turing
+    steps = _CAUTION + round(_UNSEEN_CAUTION * unseen) - round(_STEPS * _lowest(losses))
+    best = strengths[0] * 10 ** (steps / _STEPS)
+    best = max(best, min(best / share**_GROWTH, _WEAK * usual))
     return float(f"{min(max(best, least), usual * max(1, census.total / _FEW)):.2g}")
 
 

@@ -108,7 +108,7 @@ class DualAscent:
     def _reprice(self, penalty: Penalty) -> None:
         """Take the same dual variables under another penalty or damping."""
         old, self.weights = self.weights, self._weights(penalty)
-        self.weights.start(old.counts(), old.flat())
+        self.weights.start(old.counts(), old.tables, old.shrinkage)
 
     def _scratch(self) -> Scratch:
         problem, dtype, pools = self.objective.problem, self.objective.dtype, self.pools
@@ -147,9 +147,9 @@ class DualAscent:
         value, gradient = penalty.apply(w, *self.objective.evaluate(w))
         steepest = penalty.steepest(w, gradient)
         if dot(steepest, steepest) / (2 * penalty.weakest) < value:
-            self._over_all(self._rule(ASSIGN, self.weights.like(w)))
+            self._over_all(self._rule(ASSIGN, tables := self.weights.like(w)))
             self.weights.settle(recentre=False)
-            self.weights.start(self.weights.counts(), w)
+            self.weights.start(self.weights.counts(), tables, self.weights.shrinkage)
 
     def iterates(self, task: Task) -> Iterator[Iterate]:
         """An iterate for each sweep, which visits as many sites as the data has."""

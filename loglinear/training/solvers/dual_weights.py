@@ -136,14 +136,13 @@ class DualWeights:
             part[damped.rows] = damped.counts
         return counts
 
-    def start(self, counts: Tables, w: Array) -> None:
-        """Take these counts, with the centres at w."""
-        for part, u, centres, damped in zip(
-            self.tables, counts, self.like(w), self.damped, strict=True
-        ):
-            part[:] = u / self.penalty.weakest
+    def start(self, counts: Tables, centres: Tables, shrinkage: float) -> None:
+        """Take these counts, with the centres at the weights of tables under some `shrinkage`."""
+        for part, u, rows, damped in zip(self.tables, counts, centres, self.damped, strict=True):
+            w = rows[damped.rows] - rows[damped.rows].clip(-shrinkage, shrinkage)
+            np.divide(u, self.penalty.weakest, part)
             damped.counts[:] = u[damped.rows]
-            part[damped.rows] = damped.last[:] = centres[damped.rows] + 0 * damped.counts
+            part[damped.rows] = damped.last[:] = w + self.shrinkage * np.sign(w) + 0 * damped.counts
         self.settle(recentre=True)
 
     def bias(self) -> Array:
