@@ -19,7 +19,7 @@ _FEW_WORDS = 200  # for which a string each costs less than the calls of a kerne
 
 
 class Forms:
-    """Some words, as written and in lower case. If they are many, `joined` has each before a NUL."""
+    """Some words, as written and in lower case. If they are many, `joined` ends each in a NUL."""
 
     def __init__(self, words: list[str]) -> None:
         text = "\0".join(words) + "\0" if len(words) > _FEW_WORDS else ""

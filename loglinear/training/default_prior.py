@@ -46,7 +46,7 @@ _GROWTH = 0.5  # a corpus n times its sample wants a prior n to this power as st
 _WEAK = 3  # times the usual strength; a stronger one costs accuracy
 _FEW = 100  # examples; with fewer, a strong prior leaves only the commonest label predicted
 # Under a weaker prior than this share of the usual one, the objective is too small for float32 to
-# prove, so the fit takes twice the time and memory. Past so many entries times labels, that matters.
+# prove, so the fit takes twice the time and memory. That matters past so many entries × labels.
 _LEAST, _MUCH_WORK = 0.01, 20_000_000
 _TOL = 0.02  # held-out losses are settled long before the objective is
 _MIXING = 618.034  # times the root of a count, its fraction is as good as random

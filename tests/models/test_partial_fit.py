@@ -41,7 +41,7 @@ def tagged(count, labels="abc", seed=0):
         (Segmenter(arcs=2), segments, "abcd"),
         (MultiLabel(), tagged, "abcd"),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_the_data_pulls_against_the_old_weights(model, make, labels):
     """At the optimum, observed less expected counts are each weight's change times its strength.
