@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loglinear.cli import paths
+from loglinear.warning import warn
 
 _SIGNATURE = b"Matplotlib"  # which it writes into PNG and the vector formats
 _UNSIGNED = (".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".gif", ".avif")
@@ -41,4 +42,4 @@ def draw(path: str | None, figure: str, *data: object) -> None:
             getattr(plots, figure)(*data).savefig(path, **signed)
         for first in caught[:1]:
             remedy = " Set font.family in a file matplotlibrc." * ("Glyph" in str(first.message))
-            warnings.warn(f"{first.message}{remedy}", stacklevel=1)
+            warn(f"{first.message}{remedy}")

@@ -1,7 +1,6 @@
 """`loglinear predict`."""
 
 import re
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
@@ -19,6 +18,7 @@ from loglinear.cli.tags import answers as tag_lines
 from loglinear.escaping import printable
 from loglinear.inference.scoring import abstains
 from loglinear.io import Original, Schema, conllu
+from loglinear.warning import warn
 
 
 class _Tagging(NamedTuple):
@@ -63,10 +63,9 @@ def run(args: Namespace) -> None:
 def _warn_of_strange_gold(piece: feed.Piece, labels: Iterable[str]) -> None:
     gold = [tag for tags in piece.y for tag in tags or ()]
     if gold and set(labels).isdisjoint(gold):
-        warnings.warn(
+        warn(
             f"the column with {gold[0]!r} is read as gold labels, but has none of the model's; "
-            "if it holds words, put each token on its own line",
-            stacklevel=1,
+            "if it holds words, put each token on its own line"
         )
 
 

@@ -1,7 +1,6 @@
 """`loglinear train`."""
 
 import time
-import warnings
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +25,7 @@ from loglinear.io import Schema, Source, batches
 from loglinear.io.tables.recording import Recording
 from loglinear.storage import container, crfsuite
 from loglinear.unicode import normalised
+from loglinear.warning import warn
 
 _MOST_RECORDED = 64  # files, since each keeps a temporary one open
 
@@ -150,10 +150,7 @@ def _warn_of_twins(labels: list[Any]) -> None:
     for label in map(str, labels):
         key = normalised([label])[0].casefold().rstrip(".") or label
         if (twin := seen.setdefault(key, label)) != label:
-            warnings.warn(
-                f"{twin!r} and {label!r} are two labels; if they are one, spell them alike",
-                stacklevel=1,
-            )
+            warn(f"{twin!r} and {label!r} are two labels; if they are one, spell them alike")
             return
 
 

@@ -47,6 +47,11 @@ class Grid:
         if target == LABEL_FEATURES:  # a rare attribute has all the features of a label or two
             self.few = min(2 * self.few, 32)
 
+    @property
+    def masked(self) -> bool:
+        """Whether a model file marks its pairs with a bit for each cell, rather than list them."""
+        return self.dense or (self.target == LABEL_FEATURES and self.width > 1)
+
     def all_pairs(self) -> Array:
         """`pairs`, written out."""
         return np.arange(self.size) if self.pairs is None else self.pairs

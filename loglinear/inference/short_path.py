@@ -107,8 +107,9 @@ def _keyer(extractor: Extractor, gaps: bool) -> tuple[Keyer, bool] | None:
         leaves = [Column(1) if type(leaf) is Gap else leaf for leaf in leaves]
     elif gaps:
         return None
-    speller = Speller.of(leaves)
-    return speller and (TokenKeys(conjunctions, speller), conjunctions.overlapping)
+    if (speller := Speller.of(leaves)) is None:
+        return None
+    return TokenKeys(conjunctions, speller), conjunctions.overlapping
 
 
 def _featureless(space: Space, operands: list[Array]) -> Scores:

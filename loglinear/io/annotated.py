@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -17,6 +16,7 @@ from loglinear.io.schema import Schema
 from loglinear.io.source import Source
 from loglinear.io.texts import files_in
 from loglinear.spans.annotations import Annotation, checked
+from loglinear.warning import warn
 
 _OFFSETS = re.compile(r'"(?:start|start_offset|ner)"\s*:|\[\s*[\d.]+\s*,\s*[\d.]+\s*,\s*"')
 _NESTED = re.compile(r"'(labels?|entities|ents|spans|annotations)': \[[\[{]")
@@ -92,7 +92,7 @@ def _annotated(source: Source, keys: Keys) -> list[tuple[str, list[Annotation]]]
         raise source.error(None, "there are no annotated texts in it")
     if left := len(every) - len(done):
         message = f"{source.name}: {left:,} text(s) were skipped or not annotated, and are left out"
-        warnings.warn(message, stacklevel=2)
+        warn(message)
     each = [offsets.readings(record, source.offsets) for _, record in done]
     usual, found = _usual_units(source, [record for _, record in done], each), []
     for (place, record), readings in zip(done, each, strict=True):

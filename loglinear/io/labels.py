@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
@@ -11,6 +10,7 @@ from loglinear.io.batch import Batch
 from loglinear.io.source import Source
 from loglinear.tagging import is_tag
 from loglinear.unicode import normalised
+from loglinear.warning import warn
 
 # Joiners spell words in Persian and the Indic scripts, so they go only from a label's ends.
 _JOINERS = "\u200c\u200d"
@@ -72,7 +72,7 @@ class Strays:
             if counts[label] < rarest or _case(label) not in cases or label.lower() in _HEADINGS:
                 cause = f"{quoted(label)} is read as a label, but no usual example has it"
                 fix = "if the line is a title, a header or a comment, remove it"
-                warnings.warn(str(self.source.error(line, f"{cause}; {fix}")), stacklevel=2)
+                warn(str(self.source.error(line, f"{cause}; {fix}")))
                 return
 
 

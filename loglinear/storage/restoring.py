@@ -168,7 +168,7 @@ def _index(name: str, arrays: Arrays) -> Index:
 
 def _pairs(name: str, grid: Grid, hashed: bool, arrays: Arrays) -> Array | None:
     """Which of a whole grid's pairs have weights; None for all."""
-    if grid.dense:
+    if grid.masked:
         mask = arrays.get(f"{name}.mask")
         return None if mask is None else _places(mask, grid.size)
     if (pairs := arrays.get(f"{name}.pairs")) is None:

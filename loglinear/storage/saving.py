@@ -103,7 +103,7 @@ def _arrays(space: Space, family: int, pruned: bool) -> dict[str, Array]:
     # Tf-idf needs the counts of all words, even of those that L1 left without a weight.
     if counted := family in space.encoder.reweighed:
         arrays["counts"] = space.counts[family]
-    if pairs is not None and grid.dense:
+    if pairs is not None and grid.masked:
         arrays["mask"], pairs = _bits(pairs, grid.attributes * grid.columns), None
     droppable = pruned and not counted and isinstance(names, Index)
     if pairs is not None and names is not None and (droppable or names.hashed):

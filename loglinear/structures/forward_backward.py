@@ -52,14 +52,20 @@ class Workspace(NamedTuple):
 
 
 @inline
-def _can_scale(edges: Array, size: int) -> bool:
-    """Scaling flushes terms below the smallest float, and edges whose scores span R can later
-    favour such a term by at most e^2R. These spans keep what is lost below rounding error."""
+def span_of(edges: Array, size: int) -> float:
+    """From the lowest of so many scores to the highest, with 0 among them."""
     high = low = zeros16(edges)
     for at in range(0, size, LANES):
         row = load(edges, at, high)
         high, low = maximum(high, row), maximum(low, 0 - row)
-    return largest(high) + largest(low) < (32 if edges.itemsize == 4 else 300)
+    return largest(high) + largest(low)
+
+
+@inline
+def _can_scale(edges: Array, size: int) -> bool:
+    """Scaling flushes terms below the smallest float, and edges whose scores span R can later
+    favour such a term by at most e^2R. These spans keep what is lost below rounding error."""
+    return span_of(edges, size) < (32 if edges.itemsize == 4 else 300)
 
 
 @inline

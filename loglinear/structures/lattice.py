@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from loglinear.engine.arrays import Array, aligned_zeros, offsets, round_up
 from loglinear.limits import require
-from loglinear.structures import lattice_best, lattice_sums
+from loglinear.structures import lattice_best, lattice_step, lattice_sums
 from loglinear.structures.arcs import (
     ArcFunction,
     ArcSource,
@@ -25,9 +25,6 @@ from loglinear.structures.lattices import Lattices
 from loglinear.structures.paths import Paths
 
 Segment = tuple[int, int, Any]
-# Scaling flushes terms below the smallest float. Edges whose scores span R can later favour such a
-# term by e^2R, and α drifts by DRIFT²; these spans keep what is lost below rounding error.
-_SAFE_SPAN = {4: 28.0, 8: 300.0}
 
 
 class Lattice(Paths, name="Lattice"):
@@ -95,7 +92,7 @@ class Lattice(Paths, name="Lattice"):
     def marginals(self, scores: Scores, weights: Array) -> Array:
         (nodes, edges, _, k), graph = scores, _limited(scores)
         arcs, longest = _arcs(scores.bounds, graph), int(graph.lengths.max(initial=0))
-        safe = len(edges) == 1 and np.ptp(edges) < _SAFE_SPAN[nodes.itemsize]
+        safe = len(edges) == 1 and np.ptp(edges) < lattice_sums.SAFE_SPANS[nodes.itemsize // 8]
         if not safe and nodes.dtype == np.float32:
             log_z = self.marginals(wide := scores.astype(np.float64), weights)
             nodes[:], edges[:] = wide[:2]
@@ -112,6 +109,17 @@ class Lattice(Paths, name="Lattice"):
         messages = *np.empty((2, longest + 1, k)), np.empty(longest * k)
         lattice_sums.in_log_space(given, arcs, weights, messages, (nodes, edges), log_z)
         return log_z
+
+    @property
+    def proposer(self) -> Callable[..., tuple[float, float]]:
+        return lattice_step.propose
+
+    def workspace(self, shape: Scores, longest: int, dtype: DTypeLike) -> lattice_step.Workspace:
+        units = longest // 2  # each has two sites besides its arcs
+        room = lattice_sums.Scratch.of(shape.edges, shape.labels, shape.nodes.shape[1], units)
+        ends = np.zeros((2, longest), np.int32)
+        arcs = lattice_sums.Arcs(np.zeros(2, np.int64), np.zeros(1, np.int64), *ends)
+        return lattice_step.Workspace(room, arcs)
 
     def as_arcs(self, scores: Scores) -> tuple[Array, Array, Array]:
         graph = _limited(scores)

@@ -11,9 +11,23 @@ import numpy as np
 
 from loglinear.engine.arrays import Array, aligned_zeros
 from loglinear.engine.jit import inline, kernel
-from loglinear.engine.vectors import LANES, exp, item, largest, load, maximum, store, total, zeros16
+from loglinear.engine.vectors import (
+    LANES,
+    exp,
+    item,
+    largest,
+    load,
+    maximum,
+    store,
+    total,
+    zeros1,
+    zeros16,
+)
 
 DRIFT = 1e3  # α is rescaled only once its sum is this far from 1, which keeps log off the hot path
+# Scaling flushes terms below the smallest float. Edges whose scores span R can later favour such a
+# term by e^2R, and α drifts by DRIFT²; these spans keep what is lost below rounding error.
+SAFE_SPANS = 28.0, 300.0  # for float32 and float64
 _RUN = 256  # positions whose transitions are summed in the scores' own precision
 
 
@@ -148,7 +162,7 @@ def _backward(
         sums = zero
         for k in range(0, width, LANES):
             sums += load(nodes, site * width + k, zero)
-        nodes[np.uintp(site), np.uintp(labels)] = total(sums)
+        store(nodes, site * width + labels, zeros1(nodes) + total(sums))
 
 
 @inline

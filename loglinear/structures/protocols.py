@@ -44,7 +44,7 @@ class Visit(NamedTuple):
     lanes: tuple[int, ...]  # an item for each lane of the vectors that tile a site
     bounds: Array  # of each example's sites, which count from `bounds[0]`
     weights: Array
-    gold: Array  # equally many entries for each site
+    gold: Array  # equally many entries for each site; in a lattice, its label, start and stop
     curvature: float  # moving the residuals by δ would move the scores by about −curvature · δ
 
 

@@ -155,3 +155,8 @@ def test_another_numba_costs_only_time(project):
         VALUES,
         4,
     )
+
+
+def test_helpers_are_compiled_in_full_if_the_short_way_fails(project):
+    broken = "from loglinear.engine import linking; linking._ForLinking.finalize = None"
+    assert run(project, broken) == (VALUES, 4)

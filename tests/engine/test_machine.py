@@ -63,3 +63,14 @@ def test_one_prediction_does_not_wait_to_count_the_cores(monkeypatch):
     monkeypatch.delattr(threads, "_cores")
     assert classifier.predict(["a b"]).tolist() == [0]
     assert tagger.predict([["a", "b"]]) == [[0, 1]]
+
+
+def test_shared_work_keeps_its_order_and_raises_the_first_error():
+    assert threads.map_shared(lambda n: n * n, range(50), 3) == [n * n for n in range(50)]
+    assert threads.map_shared(str, [], 3) == []
+    with pytest.raises(IndexError, match=r"^7$"):
+        threads.map_shared(lambda n: n < 7 or fail(IndexError(n)), range(50), 3)
+
+
+def fail(error):
+    raise error

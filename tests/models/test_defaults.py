@@ -43,6 +43,11 @@ def test_characters_join_words_only_where_they_are_cheap():
     assert kinds(text_templates(["今日は晴れです"])) == [Characters, Words]
 
 
+def test_pairs_of_words_need_many_texts_for_each_label():
+    X = corpus(1000, 0)[0]
+    assert [text_templates(X, labels=k)[0].ngrams for k in (5, 6)] == [(1, 2), (1, 1)]
+
+
 def test_a_stream_and_a_file_are_measured_as_a_list_is(monkeypatch, tmp_path):
     X, y = corpus(300, 0)
     for n in range(3):

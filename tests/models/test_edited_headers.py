@@ -60,3 +60,9 @@ def test_a_wrong_field_is_refused(kind, path, value):
 def test_a_stored_source_of_arcs_must_be_a_function():
     with pytest.raises(TypeError, match="arcs come from a function"):
         ArcFunction(1.5)
+
+
+def test_a_column_named_null_is_missed_like_any_other():
+    model = load(edited("table", (*COLUMNS, "list", 0, "tuple", 0), lambda _: None))
+    with pytest.raises(ValueError, match="there is no column"):
+        model.predict([{"n": 2}])

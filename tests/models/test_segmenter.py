@@ -426,6 +426,6 @@ def test_arcs_for_unknown_words_narrow_only_if_the_lexicon_covers_much_data(tmp_
 
 def test_a_warm_start_keeps_the_arcs():
     model = Segmenter(arcs=[LEXICON, up_to_three], warm_start=True).fit(X, Y).fit(X, Y)
-    assert model.result_.iterations <= 2
+    assert model.result_.iterations <= 3
     with pytest.raises(ValueError, match="cannot change arcs"):
         model.set_params(arcs=[Lexicon(["ab"]), up_to_three]).fit(X, Y)

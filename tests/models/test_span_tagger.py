@@ -66,6 +66,12 @@ def test_spans_come_back_with_their_text(model):
     assert model.predict([""]) == [[]] and model.predict([]) == []
 
 
+def test_one_text_gets_the_bits_that_it_gets_in_a_batch(model):
+    texts = [*X[::7], "", " ", "Bo,Eva in Oslo.Rome", "Bo came. Eva left Lima.", "Bo\nin Oslo"]
+    assert [model.predict([text])[0] for text in texts] == model.predict(texts)
+    assert model._model.cache["short"] is not None
+
+
 def test_offsets_index_the_string_as_given(model):
     text = "\ufeff😀 ﬁ e\u0301\ud800\r\n\tIn  Ｏｓｌｏ, we met Ann\xa0Lee."
     found = model.predict(["Nobody came.", text])[1]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.preprocessing import normalize
 
-from loglinear import CRF, MaxEnt
+from loglinear import CRF, MaxEnt, Segmenter
 from loglinear.features import Suffix, Word, Words, joint_template, label_template
 from loglinear.training.solvers import dual_threads
 
@@ -58,6 +58,33 @@ def test_a_chain(sentences, prior, options):
         w = np.array(list(model.weights_.values()))
         value = w @ w / 4 - weights @ model.log_probability(X, y)
         assert model.result_.objective == pytest.approx(value, rel=1e-5)
+
+
+def some_arcs(tokens):
+    for start in range(len(tokens)):
+        yield start, start + 1
+        if start + 2 <= len(tokens):
+            yield start, start + 2, [0, 2, 3]
+
+
+@pytest.mark.parametrize("prior", ["ridge", "elastic net", "spilled"])
+@pytest.mark.parametrize("arcs", [2, some_arcs])
+def test_a_lattice(sentences, prior, arcs):
+    X = [[], *sentences[0]]
+    y = [
+        [(t, min(t + 2 - k % 2, len(tags)), k) for t, k in starts(tags)]
+        for tags in [[], *sentences[1]]
+    ]
+    weights = np.random.default_rng(0).uniform(0.2, 2, len(X))
+    check(lambda **o: Segmenter(arcs=arcs, **PRIORS[prior], **o), X, y, weights)
+
+
+def starts(tags):
+    """An even tag opens a segment of two tokens."""
+    t = 0
+    while t < len(tags):
+        yield t, tags[t]
+        t += 2 - tags[t] % 2
 
 
 @pytest.mark.parametrize("bias", [False, True])

@@ -244,7 +244,9 @@ def _checked(given: Sequence[Any]) -> Described:
 
 def _matched(header: Header, names: list[Hashable], known: Sequence[Hashable]) -> dict[Any, Any]:
     """How the header spells each name that it has. `us` is not `US` if the model knows both."""
-    found = ((name, header.find(name)) for name in names)
+    found = (
+        (name, header.find(name)) for name in names if name is not None or None in header.names
+    )
     return {
         name: own for name, own in found if own == name or (own is not None and own not in known)
     }

@@ -1,6 +1,5 @@
 """Read Parquet files and Excel workbooks."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -13,6 +12,7 @@ from loglinear.features.tabular import values
 from loglinear.io.source import Source
 from loglinear.io.tables import headers
 from loglinear.io.tables.chunks import CHUNK, Chunk, Wanted, held, positions
+from loglinear.warning import warn
 
 _CELL = 8  # bytes
 
@@ -67,7 +67,7 @@ class Workbook:
         name = max(filled, key=lambda name: filled[name].height)
         if len(filled) > 1:
             cause = f"the sheet {quoted(name)} is read, as the longest of {listed(filled)}"
-            warnings.warn(str(source.error(None, f"{cause}; --sheet picks one")), stacklevel=1)
+            warn(str(source.error(None, f"{cause}; --sheet picks one")))
         numbered = enumerate(filled[name].iter_rows(), 1)
         rows = ((line, row) for line, row in numbered if any(str(cell).strip() for cell in row))
         if not (head := list(islice(rows, headers.HEAD))):

@@ -1,7 +1,5 @@
 """Tell from the first rows of a table which column is the label, and whether it is a corpus."""
 
-import warnings
-
 import numpy as np
 
 from loglinear.columns import Header, folded
@@ -19,6 +17,7 @@ from loglinear.io.tables.jsonl import JsonLines
 from loglinear.io.tables.options import Options
 from loglinear.io.tables.screening import spelt
 from loglinear.io.tables.tags import holds_lists
+from loglinear.warning import warn
 
 _HEAD = 1000  # rows that show which column is the label, and whether the file is a corpus
 SINGLE = ("label", "group", "candidate")  # roles that one column has
@@ -111,7 +110,7 @@ def refuse_continuous(file: TableFile, label: str, head: Frame) -> None:
     if _is_continuous(head, label, whole=False):
         raise file.source.error(file.line, f"{cause}; {fix}")
     if _is_continuous(head, label, whole=True) and folded(label) not in ("label", "class"):
-        warnings.warn(str(file.source.error(file.line, f"{cause}; if so, {fix}")), stacklevel=1)
+        warn(str(file.source.error(file.line, f"{cause}; if so, {fix}")))
 
 
 def corpus_roles(

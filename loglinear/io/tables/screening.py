@@ -1,6 +1,5 @@
 """Keep rows that are not examples from becoming classes: totals, comments, headers and blanks."""
 
-import warnings
 from collections import Counter
 from collections.abc import Collection
 
@@ -15,6 +14,7 @@ from loglinear.io.labels import label_key, visible
 from loglinear.io.schema import Schema
 from loglinear.io.source import Source
 from loglinear.io.tables.chunks import Chunk, refuse_nested
+from loglinear.warning import warn
 
 _FEW, _USUAL = 3, 5  # labels met once stand out if they are so few, and the rest are met so often
 _MOST_CHECKED = 50  # labels met once in a chunk; among more, one more is nothing odd
@@ -101,4 +101,4 @@ class Screen:
                     self._warn(self._lines[label], f"{cause}; remove any that is not an example")
 
     def _warn(self, line: int, cause: str) -> None:
-        warnings.warn(str(self.source.error(line, cause)), stacklevel=1)
+        warn(str(self.source.error(line, cause)))

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from loglinear.features.tabular import values
 from loglinear.io.labels import label_key, visible
 from loglinear.io.source import Source
 from loglinear.io.tables.chunks import Chunk
+from loglinear.warning import warn
 
 _LIST = re.compile(r"""\[\s*((["']).*\2\s*,?\s*|[-\d\s,]*)\]""")  # as JSON or Python writes one
 
@@ -44,7 +44,7 @@ def tagged(source: Source, chunk: Chunk, label: str) -> tuple[Chunk, list[list[s
             f"{len(chunk.lines) - len(kept):,} row(s) from here on have no list, and are left out"
         )
         line = np.delete(chunk.lines, kept)[0]
-        warnings.warn(str(source.error(line, f"{cause}; write [] for no tags")), stacklevel=1)
+        warn(str(source.error(line, f"{cause}; write [] for no tags")))
     return chunk.take(np.array(kept, np.intp)), found
 
 

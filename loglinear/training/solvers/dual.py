@@ -246,7 +246,9 @@ def _iterates(task: Task) -> Iterator[Iterate]:
 def _needs(objective: Objective, penalty: Penalty) -> str | None:
     structure, shards = objective.problem.structure, objective.shards
     if not isinstance(structure, Visitable) or objective.totals.partial:
-        return f"a classifier or a chain of up to {MANY_LABELS} labels, with every label known"
+        return (
+            f"every label known, and a classifier, lattice or chain of up to {MANY_LABELS} labels"
+        )
     if not has_design(objective, factored=True):
         return (
             "no conditioned transitions, and no more features of the label than there are labels "

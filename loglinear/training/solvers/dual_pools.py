@@ -1,6 +1,7 @@
 """The dual variables, and the data as pools of units for dual ascent to visit."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from loglinear.training.objective import Objective
 from loglinear.training.solvers.design import design_of
 from loglinear.training.solvers.dual_kernels import RECORD, START, Pool, Tables
 
-BYTES_PER_UNIT = 80  # that stay in memory even when the residuals are on disk
+BYTES_PER_UNIT = RECORD.itemsize  # that stay in memory even when the residuals are on disk
 SITE_COST = 20  # in entries
 # Past so many edges, a unit has so many nodes for each. That costs a few sweeps, and saves memory.
 _FEW_EDGES, _NODES_PER_EDGE = 512, 4
@@ -83,7 +84,7 @@ class Pools:
             design.astype(self.objective.dtype),
             starts,
             bounds,
-            joined([batch.gold for batch in batches]).reshape(-1),
+            joined(list(map(_gold, batches))).reshape(-1),
             np.concatenate([batch.weights for batch in batches]),
             residuals,
             self._offsets(batches, numbers),
@@ -94,13 +95,20 @@ class Pools:
         """For each unit its edges, and then its nodes."""
         problem, dtype = self.objective.problem, self.objective.dtype
         parts = [np.empty(0, dtype)]
-        for batch, number in zip(batches, numbers, strict=True):
-            if batch.offsets is not None or batch.limits is not None:
+        batches = [b if b.graph is None else replace(b, limits=b.graph.limits) for b in batches]
+        if any(batch.offsets is not None or batch.limits is not None for batch in batches):
+            for batch, number in zip(batches, numbers, strict=True):
                 nodes, edges = problem.shifted(batch, problem.blank(batch, dtype))[:2]
                 starts = batch.bounds[self.firsts[number][:-1]] * self.width
                 pieces = np.split(nodes.ravel(), starts[1:]) if self.shared else [nodes.ravel()]
                 parts += [part for piece in pieces for part in (edges.ravel(), piece)]
         return np.concatenate(parts)
+
+
+def _gold(batch: Minibatch) -> Array:
+    """In a lattice, each site's label comes with its start and stop."""
+    graph = batch.graph
+    return batch.gold if graph is None else np.column_stack([batch.gold, graph.starts, graph.stops])
 
 
 def _units(

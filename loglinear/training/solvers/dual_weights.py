@@ -136,7 +136,7 @@ class DualWeights:
             part[damped.rows] = damped.counts
         return counts
 
-    def start(self, counts: Tables, centres: Tables, shrinkage: float) -> None:
+    def start(self, counts: Tables, centres: Tables, shrinkage: Any) -> None:
         """Take these counts, with the centres at the weights of tables under some `shrinkage`."""
         for part, u, rows, damped in zip(self.tables, counts, centres, self.damped, strict=True):
             w = rows[damped.rows] - rows[damped.rows].clip(-shrinkage, shrinkage)
