@@ -108,7 +108,7 @@ def show(title, rows):
 
 def _cells(work, ours, peer):
     over = "> " * peer.short
-    cells = {"work": work, "ours": _time(ours.seconds), "peer": over + _time(peer.seconds)}
+    cells = {"work": work, "ours": as_time(ours.seconds), "peer": over + as_time(peer.seconds)}
     for name, seconds in (("speed-up", ours.seconds), ("`n_jobs=1`", ours.serial)):
         cells[name] = f"{over}{peer.seconds / seconds:.1f}×" if seconds else ""
     for name, field, form in (
@@ -121,7 +121,8 @@ def _cells(work, ours, peer):
     return cells | {"peer's setting": peer.setting}
 
 
-def _time(seconds):
+def as_time(seconds):
+    """To three figures."""
     if seconds < 1e-3:
         return f"{seconds * 1e6:.0f} µs"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"

@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from loglinear.cli import console, plugins, signals
 from loglinear.cli.arguments import parser
 
+_RARELY = 100_000  # new objects between searches for cycles, of which imports and rows have none
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     args = parser().parse_args(argv)
     atexit.register(gc.freeze)  # spares a last search of numba's objects for cycles
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_RARELY)
     try:
         with warnings.catch_warnings(), signals.terminate_as_interrupt():
             warnings.showwarning = lambda message, *_: console.say(f"loglinear: warning: {message}")
@@ -34,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = _cause(error)
     else:
         return 0
+    finally:
+        gc.set_threshold(*thresholds)
     console.say(f"loglinear: error: {cause}")  # the error is gone, so progress bars have closed
     return 1
 

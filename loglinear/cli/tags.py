@@ -1,24 +1,29 @@
 """What the commands write for a model that gives each example any number of tags."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from loglinear import MultiLabel, metrics
 from loglinear.cli import feed, scoring
+from loglinear.engine.arrays import offsets
 
 
 def answers(
     model: MultiLabel, piece: feed.Piece, shown: Mapping[Hashable, str], top: int, proba: bool
 ) -> Iterator[str]:
     """A line for each example: the tags predicted or else the `top` ones, likeliest first."""
-    names, thresholds = list(shown.values()), model.thresholds_
-    for p in model.predict_proba(piece.x):
-        some = np.arange(len(p)) if top else np.flatnonzero(p > thresholds)
-        ranked = some[np.argsort(-p[some], stable=True)][: top or None].tolist()
-        cells = (f"{names[k]}\t{p[k]:.6g}" if top or proba else names[k] for k in ranked)
-        yield "\t".join(cells) + "\n"
+    names, p = list(shown.values()), model.predict_proba(piece.x)
+    ranks = np.argsort(-p, stable=True)[:, : top or None]
+    p = np.take_along_axis(p, ranks, axis=1)
+    chosen = np.full(p.shape, True) if top else p > model.thresholds_[ranks]
+    cells = [names[k] for k in ranks[chosen].tolist()]
+    if top or proba:
+        cells = [f"{name}\t{x:.6g}" for name, x in zip(cells, p[chosen].tolist(), strict=True)]
+    for lo, hi in pairwise(offsets(chosen.sum(axis=1)).tolist()):
+        yield "\t".join(cells[lo:hi]) + "\n"
 
 
 def compare(

@@ -14,6 +14,7 @@ from numba.core import caching, serialize
 from numba.core.base import BaseContext
 from numba.core.codegen import Codegen
 from numba.core.compiler import CompileResult
+from numba.core.environment import Environment
 
 Signature = tuple[types.Type, ...]
 
@@ -27,13 +28,19 @@ _WRITABLE = caching.CompileResultCacheImpl._locator_classes
 _READABLE = [_unchecked(locator) for locator in _WRITABLE[:2]]  # NUMBA_CACHE_DIR, or __pycache__
 
 
+def _are_environments(part: object) -> bool:
+    return isinstance(part, list | tuple) and set(map(type, part)) == {Environment}
+
+
 class _Checksummed(caching.CompileResultCacheImpl):
     """Damaged machine code would crash the process, or give wrong numbers."""
 
     _locator_classes = (*_WRITABLE, *_READABLE)
 
     def reduce(self, compiled: CompileResult) -> tuple[int, bytes]:
-        data = serialize.dumps(super().reduce(compiled))
+        # The callees' environments serve only Python objects, and would import much of numba.
+        parts = [[] if _are_environments(part) else part for part in super().reduce(compiled)]
+        data = serialize.dumps(tuple(parts))
         return zlib.crc32(data), data
 
     def rebuild(self, context: BaseContext, stored: tuple[int, bytes]) -> CompileResult | None:

@@ -69,8 +69,12 @@ def wants_threads(size: Size) -> bool:
 
 
 def needs_float64(size: Size, tol: float) -> bool:
-    """Whether to start in float64. Without l2, a bound needs a gradient exact to `tol`."""
-    return wants_polish(size) or not size.gaussian or tol < _FINE_TOL or size.largest > _LARGE_VALUE
+    """Whether to start in float64. Without l2, a bound needs a gradient exact to `tol`.
+
+    A small tagger's loss is often too small for float32, and its kernels would compile twice.
+    """
+    small = wants_polish(size) or (not size.flat and size.work <= _SMALL_WORK)
+    return small or not size.gaussian or tol < _FINE_TOL or size.largest > _LARGE_VALUE
 
 
 def plan(facts: Facts) -> list[Stage]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 
 import numpy as np
 
@@ -34,10 +35,7 @@ def tagged(source: Source, chunk: Chunk, label: str) -> tuple[Chunk, list[list[s
         if any(isinstance(tag, list | dict) for tag in tags or ()):
             cause = f"{quoted(label)} holds an object or nested lists; write a list of tags"
             raise source.error(chunk.lines[row], cause)
-        names = (
-            visible(tag) if isinstance(tag, str) else values.category(tag) for tag in tags or ()
-        )
-        found.append([label_key(name) for name in names if name])
+        found.append([name for name in map(_name, tags or ()) if name is not None])
         kept.append(row)
     if len(kept) < len(chunk.lines):
         cause = (
@@ -46,6 +44,12 @@ def tagged(source: Source, chunk: Chunk, label: str) -> tuple[Chunk, list[list[s
         line = np.delete(chunk.lines, kept)[0]
         warn(str(source.error(line, f"{cause}; write [] for no tags")))
     return chunk.take(np.array(kept, np.intp)), found
+
+
+@lru_cache(1 << 16, typed=True)
+def _name(tag: object) -> str | None:
+    name = visible(tag) if isinstance(tag, str) else values.category(tag)
+    return label_key(name) if name else None
 
 
 def _tags(cell: object) -> list[object] | None:
