@@ -77,7 +77,8 @@ class DualAscent:
         self.scratches = [self._scratch() for _ in range(threads)]
         self.weights, self.copies = self._weights(task.penalty), None
         # Undamped, the copies would disagree too much about the common features.
-        if threads >= THREADS and not self.exact and Copies.pay(self.work, self.weights.tables):
+        work = self.work // self.pools.count  # they are merged several times for each pool
+        if threads >= THREADS and not self.exact and Copies.pay(work, self.weights.tables):
             self.copies = Copies(self.weights.tables)
         if task.start is not None:
             self._resume(task.penalty, task.first_weights())

@@ -44,13 +44,13 @@ class Pools:
 
         size = objective.dtype.itemsize * int(self.cells[-1])
         self.whole: Pool | None = None
-        self.count = (
-            1 + _POOLS_IN_BUDGET * (size + 12 * objective.totals.entries) // self.shards.budget
-        )
+        self.count = 1
         if self.shards.in_memory() is not None and size <= self.shards.budget:
             residuals = aligned_zeros((self.cells[-1],), objective.dtype)
             self.whole = self._pool(np.arange(len(sizes)), residuals, slice(None))
         else:
+            held = _POOLS_IN_BUDGET * (size + 12 * objective.totals.entries)
+            self.count = min(len(sizes), 1 + held // self.shards.budget)
             self.filed = FiledVector(self.cells[-1], objective.dtype)
 
     def each(self, random: np.random.Generator) -> Iterator[Pool]:
@@ -59,7 +59,7 @@ class Pools:
             yield self.whole
             return
         order = random.permutation(len(self.firsts))
-        for numbers in np.array_split(order, min(len(order), self.count)):
+        for numbers in np.array_split(order, self.count):
             spans = [slice(*self.cells[n : n + 2]) for n in numbers]
             units = ranges(self.units[numbers], np.diff(self.units)[numbers])
             pool = self._pool(numbers, self.filed.read(spans), units)
