@@ -10,7 +10,8 @@ import numpy as np
 from benchmarks import data
 from benchmarks.harness import Run, timed
 from loglinear import CRF, MaxEnt, metrics, validate
-from loglinear.features import Characters, Words, token_templates
+from loglinear.features import Characters, Words
+from loglinear.features.defaults import templates_for_tags
 from loglinear.insight.report import calibration_error
 
 _CORPORA = {  # the sizes to train on
@@ -77,7 +78,7 @@ def default_text():
         pairs, test = map(_shuffled, _pairs(name))
         for size in sizes:
             train, (X, y) = _sides(pairs[:size]), _sides(test[:_TEST])
-            seconds, model = timed(lambda train=train: MaxEnt().fit(*train), repeats=2)
+            seconds, model = timed(lambda train=train: MaxEnt().fit(*train), 2, 20)
             p = model.predict_proba(X)
             right = model.classes_[p.argmax(axis=1)] == np.array(y)
             error = calibration_error(p.max(axis=1), right)
@@ -136,6 +137,7 @@ def _perceptron(model, train, X):
             yield from map(names.__getitem__, map(slice, encoded.bounds, encoded.bounds[1:]))
 
     trainer, tagger = pycrfsuite.Trainer("ap", verbose=False), pycrfsuite.Tagger()
+    trainer.set("max_iterations", 100 if len(train[0]) < 100 else 20)
     for pair in zip(items(train[0]), train[1], strict=True):
         trainer.append(*pair)
     with tempfile.TemporaryDirectory() as folder:
@@ -149,15 +151,17 @@ def default_tokens():
     """`CRF()` with no options: F1, or accuracy on UPOS"""
     for name in ("conll2000", "conll2002-es", "ud-english-ewt"):
         whole, (X, y) = _tagged(name, "train"), _tagged(name, "test")
-        templates = token_templates(1 if isinstance(X[0][0], str) else len(X[0][0]))
+        templates = templates_for_tags(1 if isinstance(X[0][0], str) else len(X[0][0]), whole[1])
         few = _sides(_shuffled(zip(*whole, strict=True))[:50])
+        CRF(templates).fit(*few)  # compiles any kernels that it needs
         seconds, model = timed(lambda t=templates, few=few: CRF(t).fit(*few))
         took, tags = _perceptron(model, few, X)
         theirs = Run(took, None, _score(y, tags), None, "CRFsuite's averaged perceptron")
         yield f"{name}, 50 sentences", Run(seconds, None, _score(y, model.predict(X))), theirs
-        seconds, model = timed(lambda t=templates, whole=whole: CRF(t).fit(*whole), repeats=1)
-        ours = Run(seconds, None, _score(y, model.predict(X)))
-        yield f"{name}, all", ours, Run(seconds, setting="none")
+        seconds, model = timed(lambda t=templates, whole=whole: CRF(t).fit(*whole), 2, 20)
+        took, tags = _perceptron(model, whole, X)
+        theirs = Run(took, None, _score(y, tags), None, "CRFsuite's averaged perceptron")
+        yield f"{name}, all", Run(seconds, None, _score(y, model.predict(X))), theirs
 
 
 def search():

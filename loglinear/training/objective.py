@@ -75,6 +75,11 @@ class Objective:
         """The total weight of the decisions: of a classifier's examples, or else of the sites."""
         return self.totals.weight
 
+    @property
+    def attributes(self) -> int:
+        """How many there are in all the grids."""
+        return sum(grid.attributes for grid in self.problem.layout.grids)
+
     @cached_property
     def flat(self) -> bool:
         """Whether each output is one cell, and each example has one that is gold."""

@@ -11,6 +11,7 @@ _THREADED_WORK = 1 << 20  # below it, a classifier's threads mostly wait for eac
 _FINE_TOL = 1e-5  # below it, float32 would only have to hand over to float64
 _LARGE_VALUE = 1e4  # beside values near 1, float32 would lose the small ones' share of a score
 _FEW_ATTRIBUTES = 128  # up to here the preconditioner of L-BFGS is nearly the Hessian itself
+_TALL = 30  # examples for each attribute, past which L-BFGS wins; with one score, it wins past 1
 _PATIENCE = 200  # iterations still needed, at its pace so far, for which a solver gives way
 # Iterations of OWL-QN that cost about as much as the whole of Newton's method: up to so many
 # weights, which it can solve for directly, and beyond.
@@ -39,7 +40,8 @@ class Facts(NamedTuple):
     dense: bool
     weights: int
     attributes: int
-    tall: bool  # more examples than attributes, in rows longer than unit length: a table
+    examples: int
+    long_rows: bool  # well beyond unit length, as a table's are
     labels: int  # scores at a site
     l1: bool
     strongly_convex: bool  # every weight but the bias has a Gaussian prior
@@ -96,11 +98,9 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     """A solver that usually beats the `sure` one here, but that hard problems slow more."""
     if facts.polish:
         return None if facts.flat or sure == "lbfgs" else Stage("lbfgs")
-    if (
-        "dual" in facts.able
-        and not (facts.dense or facts.tall)
-        and facts.attributes > _FEW_ATTRIBUTES
-    ):
+    tall = facts.examples > facts.attributes * (_TALL if facts.labels > 1 else 1)
+    table = facts.dense or (facts.flat and facts.long_rows and tall)
+    if "dual" in facts.able and not table and facts.attributes > _FEW_ATTRIBUTES:
         return Stage("dual", patience=_PATIENCE)
     if sure == "lbfgs":
         return None

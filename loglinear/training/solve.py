@@ -27,7 +27,7 @@ class Progress:
     weights: Callable[[], Array] = field(repr=False)
 
 
-_LONG_ROW = 2  # ‖φ‖², clear of tf-idf's 1; dual ascent is then ten times slower on many examples
+_LONG_ROW = 2  # ‖φ‖², clear of tf-idf's 1
 Watcher = Callable[[Progress], Ending | None]  # may end the fit
 
 
@@ -113,20 +113,17 @@ class Minimiser:
             raise ValueError(
                 f"solver={self.solver!r} needs {lacks[self.solver]}: use solver='auto'"
             )
-        attributes = sum(grid.attributes for grid in objective.problem.layout.grids)
-        flat = objective.flat
         return Facts(
             solver=self.solver,
             able=frozenset(name for name, lack in lacks.items() if not lack),
             narrow=objective.dtype != np.float64,
             polish=self.polish,
-            flat=flat,
+            flat=objective.flat,
             dense=DenseBlock in objective.totals.blocks,
             weights=objective.size,
-            attributes=attributes,
-            tall=flat
-            and objective.totals.examples > attributes
-            and objective.mean_square > _LONG_ROW,
+            attributes=objective.attributes,
+            examples=objective.totals.examples,
+            long_rows=objective.mean_square > _LONG_ROW,
             labels=objective.problem.labels,
             l1=bool(penalty.l1),
             strongly_convex=penalty.weakest > 0,

@@ -28,6 +28,7 @@ _COMMON = 1 / 20  # of the sites; attributes rarer than this hardly correlate
 _SAMPLES_PER_ATTRIBUTE = 16  # G to within a quarter
 _STIFFEST = 15  # times the typical weight; see `floor`
 _STIFFEST_WITH_PARTS = 4  # rival tags share most of their parts, so the diagonal overstates those
+_STIFFEST_IF_TALL = 1000  # with more examples than attributes, few are sums of others
 _MANY_WEIGHTS = 300  # with fewer, no common feature is a sum of rare ones
 _L1_DAMPING = 0.3  # of the typical curvature
 
@@ -66,6 +67,8 @@ class Curvature:
         self.stiffest = (
             _STIFFEST_WITH_PARTS if parts and objective.problem.structure.linked else _STIFFEST
         )
+        if objective.flat and objective.totals.examples > objective.attributes:
+            self.stiffest = _STIFFEST_IF_TALL
         self.floored = self.places.size < layout.size > _MANY_WEIGHTS
 
     @cached_property
