@@ -156,6 +156,9 @@ def _score(pool: Pool, unit: _Unit, rule: Rule, scratch: Scratch, out: Array, co
         )
         _score_factored(design.factored, site, rule, scratch, out[origin + site * width :])
     for e in _singles(pool, unit):
+        if cold:  # the gain is for the move that follows
+            prefetch(singles, item(design.ids, min(e + 2 * AHEAD, len(design.ids) - 1)))
+            prefetch(rule.gains.singles, item(design.ids, e) * (len(rule.gains.singles) > 1))
         weight = shrunk(load(singles, item(design.ids, e), one), threshold)
         at = origin + item(design.cells, e)
         amount = weight * item(design.values, e) if len(design.values) else weight
