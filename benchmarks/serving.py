@@ -12,7 +12,7 @@ _TOWNS = ("Chicago, IL 60611", "New York NY 10036", "Springfield, Oregon")
 
 def _each(tag, X):
     """The time for one example."""
-    return Run(timed(lambda: [tag(x) for x in X], 3, 1)[0] / len(X))
+    return Run(timed(lambda: [tag(x) for x in X], 5, 2)[0] / len(X))
 
 
 def _each_once(path, X):
@@ -41,7 +41,7 @@ def _sentences(name, folder):
     tagger, X = pycrfsuite.Tagger(), data.sequences(name, "test")[0]
     tagger.open(theirs)
     peer = _each(lambda x: tagger.tag(sequences.strings(name, x)), X)
-    batch = Run(timed(lambda: model.predict(X))[0]), Run(peer.seconds * len(X))
+    batch = Run(timed(lambda: model.predict(X), 30)[0]), Run(peer.seconds * len(X))
     yield f"{name}: raw tokens, in a batch", *batch
     yield f"{name}: raw tokens, one sentence", _each_once(ours, X), peer
     same, dicts = load(theirs), sequences.as_dicts(name, X)

@@ -39,7 +39,7 @@ class _Checksummed(caching.CompileResultCacheImpl):
 
     def reduce(self, compiled: CompileResult) -> tuple[int, bytes]:
         # The callees' environments serve only Python objects, and would import much of numba.
-        parts = [[] if _are_environments(part) else part for part in super().reduce(compiled)]
+        parts = [() if _are_environments(part) else part for part in super().reduce(compiled)]
         data = serialize.dumps(tuple(parts))
         return zlib.crc32(data), data
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from loglinear.features.matrices import ColumnCountError
 from loglinear.inference.fitted import Fitted
 from loglinear.inference.model import Model
 from loglinear.structures.base import Scores
-
-if TYPE_CHECKING:
-    pass
 
 
 class Predictor(Fitted):

@@ -23,7 +23,7 @@ _TIGHTEST = 0.03  # factor on the residual: past it, the model's own error is th
 _PATIENCE = 10  # sweeps in one step before the Hessian is formed
 MOST_SOLVED, _MOST_CELLS = 1500, 1 << 25  # its weights, and those times the sites: about a second
 _BLAS = 50  # multiplications of dense matrices in the time that a sweep takes for one entry
-_NEAR, _REPAIRS = 0.1, 40  # slopes within this share of l1 are watched, for so many sweeps
+NEAR, _REPAIRS = 0.1, 40  # slopes within this share of l1 are watched, for so many sweeps
 
 
 def suits(objective: Objective) -> bool:
@@ -83,10 +83,10 @@ class Descent:
         weight has to shrink. A margin below l1 lets it end, at half of the gap `allowed`.
         """
         penalty, model = self.task.penalty, self._model()
-        near = np.abs(gradient) > (1 - _NEAR) * penalty.l1s
+        near = np.abs(gradient) > (1 - NEAR) * penalty.l1s
         places, working = self._working(np.flatnonzero(near), 0 * w, gradient)
         columns.set_diagonal(self.columns, model, working, 0.0)
-        margin = min(_NEAR, allowed / 2 / max(penalty.value(w), 1e-300))
+        margin = min(NEAR, allowed / 2 / max(penalty.value(w), 1e-300))
         working.l1[:] *= 1 - margin
         visits = Visits.first(len(places))
         for _ in range(_REPAIRS):

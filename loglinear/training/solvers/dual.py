@@ -65,13 +65,9 @@ class DualAscent:
         self.visit, self.random = visitor(self.structure.proposer), np.random.default_rng(task.seed)
         self.placement = Placement(task.objective, task.penalty.free)
         self.pools = Pools(task.objective, self.placement.skipped)
-        self.work = (
-            totals.entries + SITE_COST * totals.sites
-        ) * self.pools.width  # about, in one pass
-        self.exact = totals.sites == len(self.pools.records) and totals.blocks <= {
-            SparseBlock,
-            DenseBlock,
-        }
+        self.work = (totals.entries + SITE_COST * totals.sites) * self.pools.width  # in one pass
+        rows_alone = totals.blocks <= {SparseBlock, DenseBlock}
+        self.exact = rows_alone and totals.sites == len(self.pools.records)
         self.easing = 1.0
         threads = task.threads if self.work > _THREADED_WORK else 1
         self.scratches = [self._scratch() for _ in range(threads)]
@@ -153,7 +149,7 @@ class DualAscent:
             self.weights.start(self.weights.counts(), tables, self.weights.shrinkage)
 
     def iterates(self, task: Task) -> Iterator[Iterate]:
-        """An iterate for each sweep, which visits as many sites as the data has."""
+        """An iterate for each sweep, which costs as much as a visit to every unit."""
         if task.penalty is not self.weights.penalty:
             self._reprice(task.penalty)
         records, previous = self.pools.records, 0.0
@@ -247,9 +243,7 @@ def _iterates(task: Task) -> Iterator[Iterate]:
 def _needs(objective: Objective, penalty: Penalty) -> str | None:
     structure, shards = objective.problem.structure, objective.shards
     if not isinstance(structure, Visitable) or objective.totals.partial:
-        return (
-            f"every label known, and a classifier, lattice or chain of up to {MANY_LABELS} labels"
-        )
+        return f"known labels, and a classifier, lattice or chain of up to {MANY_LABELS} labels"
     if not has_design(objective, factored=True):
         return (
             "no conditioned transitions, and no more features of the label than there are labels "

@@ -14,10 +14,10 @@ from loglinear.engine.arrays import Array, dot
 from loglinear.training.bounds import Bounds, extrapolated
 from loglinear.training.iterate import Iterate, Task
 from loglinear.training.offsets import around
+from loglinear.training.solvers.coordinates import NEAR
 from loglinear.training.solvers.lbfgs import lbfgs
 
 _WINDOW, _SAMPLES = 0.2, 16  # the share of a run that a mean covers, and the iterates in it
-_NEAR = 0.1  # slopes within this share of l1 are watched
 _CHECKED = 8  # iterations between looks at the slopes, which cost a pass
 _PROMISING = 3  # times the gap allowed: the slopes that are too steep cost nothing once mended
 
@@ -49,8 +49,8 @@ def _feasible(task: Task, w: Array, allowed: float, most: int) -> Array | None:
     penalty, slopes = task.penalty, np.abs(task.objective.evaluate(w)[1])
     if dot(np.abs(w), np.abs(slopes - penalty.l1s) * (penalty.l1s > 0)) > _PROMISING * allowed:
         return None
-    near = (slopes >= (1 - _NEAR) * penalty.l1s) | (w != 0)
-    margin = min(_NEAR, allowed / 6 / max(penalty.value(w), 1e-300))
+    near = (slopes >= (1 - NEAR) * penalty.l1s) | (w != 0)
+    margin = min(NEAR, allowed / 6 / max(penalty.value(w), 1e-300))
     some = penalty.restricted(np.flatnonzero(near), penalty.free, sparsity=1 - margin)
     objective = around(task.objective.keeping(near), w[near])
     steps = lbfgs(replace(task, objective=objective, penalty=some, start=None))
