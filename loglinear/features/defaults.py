@@ -165,10 +165,9 @@ def _for_parts(parts: LabelParts) -> list[FeatureTemplate]:
     shared = [
         lower.at(-1, 0, 1),
         shape,
-        *(Prefix(length) for length in (2, 3, 4, 5, 6)),
-        Suffix(1).at(-2, -1, 0, 1, 2),
+        *(Prefix(length) for length in (3, 4, 5)),
         Suffix(2).at(-1, 0, 1),
-        *(Suffix(length) for length in (3, 4, 5, 6)),
+        *(Suffix(length) for length in (1, 3, 4, 5, 6)),
     ]
     return [lower, shape, *map(Suffix, (1, 2, 3, 4)), *(template * parts for template in shared)]
 
