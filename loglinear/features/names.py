@@ -57,13 +57,11 @@ class Names(NamedTuple):
     @classmethod
     def ended(cls, text: str, count: int) -> "Names | None":
         """From names that are each followed by a NUL, unless the text has more NULs than that."""
-        data, (starts, ends) = (
-            np.frombuffer(encoded(text), np.uint8),
-            np.empty((2, count + 1), np.int64),
-        )
-        return (
-            cls(data, starts[:-1], ends[:-1]) if cut_at_nuls(data, starts, ends) == count else None
-        )
+        data = np.frombuffer(encoded(text), np.uint8)
+        starts, ends = np.empty((2, count + 1), np.int64)
+        if cut_at_nuls(data, starts, ends) != count:
+            return None
+        return cls(data, starts[:-1], ends[:-1])
 
     @classmethod
     def joined(cls, parts: Sequence["Names"]) -> "Names":

@@ -103,10 +103,10 @@ def _keyer(extractor: Extractor, gaps: bool) -> tuple[Keyer, bool] | None:
     if not isinstance(conjunctions, Conjunctions):
         return None
     leaves = conjunctions.leaves
-    if gaps and not any(getattr(leaf, "column", 0) for leaf in leaves):
+    if gaps:
+        if any(getattr(leaf, "column", 0) for leaf in leaves):
+            return None
         leaves = [Column(1) if type(leaf) is Gap else leaf for leaf in leaves]
-    elif gaps:
-        return None
     if (speller := Speller.of(leaves)) is None:
         return None
     return TokenKeys(conjunctions, speller), conjunctions.overlapping

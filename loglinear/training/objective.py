@@ -254,15 +254,8 @@ def _hessian_product(
 
 def _dense_operands(batches: Batches, problem: Problem) -> tuple[list[int]]:
     blocks = (block for batch in batches for block in batch.blocks)
-    return (
-        list(
-            {
-                block.operand
-                for block in blocks
-                if not isinstance(block, SparseBlock | FactoredBlock)
-            }
-        ),
-    )
+    dense = (block for block in blocks if not isinstance(block, SparseBlock | FactoredBlock))
+    return (list({block.operand for block in dense}),)
 
 
 def _widened(batch: Minibatch) -> Iterator[Minibatch]:

@@ -41,7 +41,7 @@ class Facts(NamedTuple):
     weights: int
     attributes: int
     examples: int
-    long_rows: bool  # well beyond unit length, as a table's are
+    long_rows: bool  # a classifier's, well beyond unit length, as a table's are
     labels: int  # scores at a site
     l1: bool
     strongly_convex: bool  # every weight but the bias has a Gaussian prior
@@ -99,7 +99,7 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     if facts.polish:
         return None if facts.flat or sure == "lbfgs" else Stage("lbfgs")
     tall = facts.examples > facts.attributes * (_TALL if facts.labels > 1 else 1)
-    table = facts.dense or (facts.flat and facts.long_rows and tall)
+    table = facts.dense or (facts.long_rows and tall)
     if "dual" in facts.able and not table and facts.attributes > _FEW_ATTRIBUTES:
         return Stage("dual", patience=_PATIENCE)
     if sure == "lbfgs":

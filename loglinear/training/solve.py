@@ -123,7 +123,7 @@ class Minimiser:
             weights=objective.size,
             attributes=objective.attributes,
             examples=objective.totals.examples,
-            long_rows=objective.mean_square > _LONG_ROW,
+            long_rows=objective.flat and objective.mean_square > _LONG_ROW,
             labels=objective.problem.labels,
             l1=bool(penalty.l1),
             strongly_convex=penalty.weakest > 0,
