@@ -42,7 +42,7 @@ _PARAMETERS: dict[str, dict[str, Any]] = {
         "metavar": "WEIGHTS",
         "help": "balanced, or LABEL=NUMBER,...",
     },
-    "solver": {"metavar": "NAME", "help": "auto, lbfgs, newton, dual, iis or gis"},
+    "solver": {"metavar": "NAME", "help": "auto, lbfgs, newton, dual, pruned, iis or gis"},
     "tol": {"type": float, "metavar": "X", "help": "stop this near the optimum, relatively"},
     "max_iter": {"type": int, "metavar": "N", "help": "stop after N iterations"},
     "patience": {

@@ -101,10 +101,10 @@ class CellBlock(Block):
     amounts: Array
 
     def score(self, weights: Array, scores: Array) -> None:
-        kernels.add_cells(self.cells, self.ids, self.amounts, weights, scores.reshape(-1))
+        kernels.add_cells(self.cells, self.ids, self.amounts, weights.ravel(), scores.ravel())
 
     def expect(self, amounts: Array, counts: Array) -> None:
-        kernels.add_cells(self.ids, self.cells, self.amounts, amounts.reshape(-1), counts)
+        kernels.add_cells(self.ids, self.cells, self.amounts, amounts.ravel(), counts.ravel())
 
     @property
     def entries(self) -> int:

@@ -46,7 +46,7 @@ class LogLinear(Settings, Persistent, Diagnostics):
     min_count: drop features met at fewer sites than this.
     hash_bits: hash features into 2**hash_bits buckets instead of keeping their names.
     class_weight: "balanced", or a mapping from label to a factor on its examples' weights.
-    solver: "auto", "lbfgs", "newton", "dual", "iis" or "gis".
+    solver: "auto", "lbfgs", "newton", "dual", "pruned", "iis" or "gis".
     tol, max_iter: stop when (f − f*) / f ≤ tol, or after so many iterations.
     patience: with a validation set, stop after so many iterations without a lower loss on it.
     callback: called with a `Step` after each iteration; return True to stop.

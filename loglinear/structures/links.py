@@ -27,6 +27,12 @@ class Links(NamedTuple):
         """Whether every pair of labels is a link."""
         return len(self.pairs) == (len(self.leaving) - 1) ** 2
 
+    def table(self) -> Array:
+        """K × K, with the number of each pair's link or −1."""
+        table = np.full((len(self.leaving) - 1,) * 2, -1, np.int32)
+        table.ravel()[self.pairs] = np.arange(len(self.pairs))
+        return table
+
     @classmethod
     def of(cls, pairs: Array, labels: int) -> "Links":
         """The links of some rising pairs."""

@@ -103,7 +103,7 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     if "dual" in facts.able and not table and facts.attributes > _FEW_ATTRIBUTES:
         return Stage("dual", patience=_PATIENCE)
     if sure == "lbfgs":
-        return None
+        return Stage("pruned") if "pruned" in facts.able else None
     if not facts.l1:
         return Stage("lbfgs", patience=_PATIENCE) if facts.strongly_convex else None
     if facts.dense or facts.labels > 1:  # rows of scores use SIMD, and single columns cannot

@@ -25,33 +25,63 @@ _KEPT = 31 << 20  # bytes for the tables of a pass
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
-def lbfgs(task: Task) -> Iterator[Iterate]:
+class Memory:
+    """What L-BFGS knows of the Hessian. It can outlive a run, to serve a similar objective."""
+
+    def __init__(self, task: Task, growth: int = _REFRESH) -> None:
+        self.curvature, self.growth = Curvature(task.objective, task.penalty), growth
+        longest = min(_LONGEST, max(_SHORTEST, _CACHED // max(task.objective.size, 1)))
+        self.history: History = deque(maxlen=longest)
+        self.steps, self.refresh, self.scale = 0, 0, 1.0
+
+    def direction(self, w: Array, gradient: Array) -> Array:
+        """The step that it suggests from w."""
+        if self.steps >= self.refresh:
+            self.precondition = self.curvature.at(w)
+            self.refresh = self.growth * max(self.steps, 1)
+            self._rescale()
+        return _direction(self.history, gradient, self.precondition, self.scale)
+
+    def learn(self, step: Array, change: Array) -> None:
+        """Take in a step, and the change that it made to the gradient."""
+        self.steps += 1
+        if (bend := dot(step, change)) > 0:
+            self.history.append((step, change, bend))
+            self._rescale()
+
+    def forget(self) -> None:
+        """Start afresh, with a new preconditioner too."""
+        self.history.clear()
+        self.refresh, self.scale = 0, 1.0
+
+    def _rescale(self) -> None:
+        if self.history:
+            _, change, bend = self.history[-1]
+            self.scale = bend / max(dot(change, self.precondition(change)), 1e-300)
+
+
+def lbfgs(task: Task, memory: Memory | None = None) -> Iterator[Iterate]:
     """Iterates, until rounding error stops all progress."""
     objective, penalty = task.objective, task.penalty
     keep_freed_memory(_KEPT)
-    curvature, bounds = Curvature(objective, penalty), Bounds(task, mixes=True)
+    memory, bounds = memory or Memory(task), Bounds(task, mixes=True)
     w = without_row_means(objective, penalty, task.first_weights())
     loss, raw = objective.evaluate(w)
     value, gradient = penalty.apply(w, loss, raw)
-    history: History = deque(maxlen=min(_LONGEST, max(_SHORTEST, _CACHED // max(len(w), 1))))
-    steepest, values, refresh, scale = penalty.steepest(w, gradient), list[float](), 0, 1.0
-    latest = gradient, 0.0  # the newest y and s · y
+    steepest, values = penalty.steepest(w, gradient), list[float]()
     base, gain = w, 0.0  # where the next step starts, and how much lower than w that should be
     while True:
-        if len(values) >= refresh:
-            precondition, refresh = curvature.at(w), _REFRESH * max(len(values), 1)
-            scale = _scale(*latest, precondition) if history else scale
-        direction = _direction(history, steepest, precondition, scale)
+        direction = memory.direction(w, steepest)
         if penalty.l1:
             _release_downhill_only(base, steepest, direction)
         found = _line_search(objective, penalty, base, value, gradient, steepest, direction)
-        if found is None and history:  # start afresh, with a new preconditioner too
-            history.clear()
+        if found is None and memory.history:
+            memory.forget()
             base, gain, gradient = w, 0.0, penalty.apply(w, loss, raw)[1]
-            steepest, refresh, scale = penalty.steepest(w, gradient), 0, 1.0
+            steepest = penalty.steepest(w, gradient)
             continue
         if found is None:
-            yield bounds.last(w, value, loss, raw, dot(steepest, precondition(steepest)) / 2)
+            yield bounds.last(w, value, loss, raw, dot(steepest, memory.precondition(steepest)) / 2)
             return
         before, change = value - gain, -gradient
         w, step, loss, raw, value, gradient = found
@@ -61,17 +91,14 @@ def lbfgs(task: Task) -> Iterator[Iterate]:
             change *= step != 0  # curvature among the weights that can move
         else:
             base, gain = _slide(w, gradient, step, change, before - value, objective.noise(value))
-        if (bend := dot(step, change)) > 0:
-            history.append((step, change, bend))
-            latest = change, bend
-            scale = _scale(*latest, precondition)
+        memory.learn(step, change)
         del found, direction  # a large model's peak memory comes in the next pass
         steepest = penalty.steepest(base, gradient)
         values.append(value)
         # Slow progress alone could be a plateau, so the gradient must agree that little is left.
         estimate = np.inf if bounds.provable else extrapolated(values)
         if estimate < task.tol * value:
-            estimate = max(estimate, dot(steepest, precondition(steepest)))
+            estimate = max(estimate, dot(steepest, memory.precondition(steepest)))
         yield bounds.iterate(w, value, loss, raw, estimate)
 
 
@@ -118,10 +145,6 @@ def _line_search(
         excess = rise - slope * length
         length *= min(0.5, max(0.01, -slope * length / (2 * excess))) if excess > 0 else 0.01
     return None
-
-
-def _scale(change: Array, bend: float, precondition: Callable[[Array], Array]) -> float:
-    return bend / max(dot(change, precondition(change)), 1e-300)
 
 
 def _direction(

@@ -1,0 +1,58 @@
+"""Blocks that score only some cells of a table, each into its own place in one column."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from loglinear.engine.arrays import Array
+from loglinear.engine.blocks import NODES, Block, CellBlock, ConstantBlock, SparseBlock
+from loglinear.engine.factored import FactoredBlock, ToCandidates, ToLabels
+from loglinear.engine.rows import ABSENT, SparseRows
+
+
+class Picks(NamedTuple):
+    """The score at `rows[i]`, `columns[i]` of a table of this `shape` goes to `places[i]`."""
+
+    rows: Array
+    columns: Array
+    places: Array
+    shape: tuple[int, int]
+
+    @property
+    def cells(self) -> Array:
+        """The same cells of the flattened table."""
+        return (self.rows * self.shape[1] + self.columns).astype(np.uint32, copy=False)
+
+
+def picked(block: Block, picks: Picks) -> Block:
+    """The block that gives just those scores. Only a shared row's cells may be picked twice."""
+    (rows, columns, places, shape), ones = picks, block.values()[:0]
+    if isinstance(block, ConstantBlock):
+        return CellBlock(NODES, block.operand, places, columns.astype(np.uint32), ones)
+    if isinstance(block, SparseBlock):
+        return CellBlock(
+            NODES, block.operand, *_entries(block.rows, rows, places, shape[1], columns)
+        )
+    if isinstance(block, CellBlock):
+        lookup = np.full(shape[0] * shape[1], ABSENT, np.uint32)
+        lookup[picks.cells] = places
+        cells = lookup[block.cells]
+        kept = np.flatnonzero(cells != ABSENT)
+        amounts = block.amounts[kept] if len(block.amounts) else ones
+        return CellBlock(NODES, block.operand, cells[kept], block.ids[kept], amounts)
+    if isinstance(block, FactoredBlock) and isinstance(labels := block.onward, ToLabels):
+        entries = _entries(labels.matrix, columns, places, 1, rows * labels.width)
+        return replace(block, onward=ToCandidates(*entries, (shape[0], labels.width)))
+    return FactoredBlock(
+        NODES, block.operand, [block], ToCandidates(places, picks.cells, ones, shape)
+    )
+
+
+def _entries(
+    matrix: SparseRows, rows: Array, places: Array, stride: int, shifts: Array
+) -> tuple[Array, Array, Array]:
+    """For each entry of some rows: its row's place, id · stride + its row's shift, its value."""
+    some = matrix.take(rows)
+    cells = some.ids * np.uint32(stride) + shifts.astype(np.uint32).repeat(some.sizes)
+    return places.repeat(some.sizes), cells, some.values
