@@ -27,7 +27,7 @@ class Picks(NamedTuple):
 
 def picked(block: Block, picks: Picks) -> Block:
     """The block that gives just those scores. Only a shared row's cells may be picked twice."""
-    (rows, columns, places, shape), ones = picks, block.values()[:0]
+    (rows, columns, places, shape), ones = picks, block.values().ravel()[:0]
     if isinstance(block, ConstantBlock):
         return CellBlock(NODES, block.operand, places, columns.astype(np.uint32), ones)
     if isinstance(block, SparseBlock):

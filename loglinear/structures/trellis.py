@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, offsets
-from loglinear.engine.jit import kernel
+from loglinear.engine.arrays import Array, offsets, round_up
+from loglinear.engine.jit import inline, kernel
 from loglinear.engine.picking import Picks
-from loglinear.engine.vectors import LANES, item, load, total, zeros16
+from loglinear.engine.vectors import LANES, exp, item, load, store, total, zeros16
 from loglinear.structures.base import Scores
 
 # τ is the first times the root of 1 − p(gold), taken as at least the second. So a sure token still
@@ -31,12 +31,11 @@ class Trellis(NamedTuple):
     starts: Array
     pairs: Array
 
-    def marginals(self, scores: Array, weights: Array) -> float:
-        """Return Σ s · log Z, and overwrite the scores with s · their marginals."""
-        factors = np.exp(scores.clip(-_LARGEST, _LARGEST), dtype=float)
-        messages, masses = np.empty((2, self.starts[-1])), np.empty(self.bounds[-1])
-        _forward_backward(self, factors, (*messages, masses), weights, scores)
-        return float(np.log(masses) @ weights.repeat(np.diff(self.bounds)))
+    def tilted(self, base: Array, centre: Array, change: Array, weights: Array) -> float:
+        """Σ s · log Z at base + change, less centre · change. It overwrites `change` with the
+        gradient of that, which is s · the marginals less the centre."""
+        sizes = round_up(len(base)), self.starts[-1], self.starts[-1], self.bounds[-1]
+        return float(_tilted(self, (base, centre, change), weights, tuple(map(np.empty, sizes))))
 
 
 class Live(NamedTuple):
@@ -82,7 +81,7 @@ class Live(NamedTuple):
     def column(self, scores: Scores, picks: tuple[Picks, Picks]) -> Array:
         """The scores of the trellis."""
         column = np.zeros(self.trellis.pairs[-1], scores.nodes.dtype)
-        for table, some in zip(scores, picks, strict=False):
+        for table, some in zip(scores[:2], picks, strict=True):
             column[some.places] = table.ravel()[some.cells]
         column[: len(self.shares)] -= np.log(self.shares)
         return column
@@ -123,12 +122,12 @@ def _linked(trellis: Trellis, labels: Array, links: Array, out: Array) -> int:
     return count
 
 
-@kernel
+@inline
 def _forward_backward(
-    trellis: Trellis, factors: Array, work: tuple[Array, ...], weights: Array, out: Array
-) -> None:
+    trellis: Trellis, weights: Array, work: tuple[Array, ...], out: Array
+) -> float:
     """α sums to 1 at each site, after division by its mass, and β carries the weight s."""
-    (bounds, starts, pairs), (alpha, beta, masses) = trellis, work
+    (bounds, starts, pairs), (factors, alpha, beta, masses), log_z = trellis, work, 0.0
     for i in range(len(weights)):
         for t in range(bounds[i], bounds[i + 1]):
             lo, n, mass = starts[t], starts[t + 1] - starts[t], 0.0
@@ -140,7 +139,7 @@ def _forward_backward(
                 alpha[np.uintp(lo + k)] = arriving = arriving * item(factors, lo + k)
                 beta[np.uintp(lo + k)] = weights[i]
                 mass += arriving
-            masses[t], scale = mass, 1 / mass
+            masses[t], scale, log_z = mass, 1 / mass, log_z + weights[i] * np.log(mass)
             for k in range(n):
                 alpha[np.uintp(lo + k)] *= scale
         for t in range(bounds[i + 1] - 1, bounds[i] - 1, -1):
@@ -156,3 +155,20 @@ def _forward_backward(
                     out[np.uintp(pairs[t] + j * n + k)] = past * onward
                     leaving += onward
                 beta[np.uintp(lo - m + j)] = leaving
+    return log_z
+
+
+@kernel
+def _tilted(
+    trellis: Trellis, columns: tuple[Array, ...], weights: Array, work: tuple[Array, ...]
+) -> float:
+    (base, centre, change), factors, linear = columns, work[0], 0.0
+    for cell in range(len(base)):
+        factors[cell] = min(max(np.float64(base[cell]) + change[cell], -_LARGEST), _LARGEST)
+        linear += np.float64(centre[cell]) * change[cell]
+    for at in range(0, len(factors), LANES):
+        store(factors, at, exp(load(factors, at, zeros16(factors))))
+    log_z = _forward_backward(trellis, weights, work, change)
+    for cell in range(len(base)):
+        change[cell] -= centre[cell]
+    return log_z - linear

@@ -78,7 +78,8 @@ def _anchored(
 def _pruned(batch: Minibatch, live: Live, scores: Scores, links: Array) -> _Pruned:
     picks = live.picks(scores, links)
     blocks, column = [picked(b, picks[b.target]) for b in batch.blocks], live.column(scores, picks)
-    log_z = live.trellis.marginals(marginals := column.copy(), batch.weights)
+    marginals = np.zeros_like(column)
+    log_z = live.trellis.tilted(column, marginals.copy(), marginals, batch.weights)
     return _Pruned(live.trellis, blocks, batch.weights, column, marginals, log_z)
 
 
@@ -86,13 +87,11 @@ def _divergence(batches: Iterable[_Pruned], layout: Layout, v: Array) -> tuple[f
     """The last term of f̃, and its gradient."""
     operands, counts, total = layout.spread(v), layout.blank(v.dtype), 0.0
     for batch in batches:
-        scores = np.zeros_like(batch.scores)
+        scores = np.zeros(len(batch.scores), v.dtype)
         for block in batch.blocks:
             block.score(block.reads(operands), scores)
-        total -= batch.log_z + dot(batch.marginals, scores)
-        scores += batch.scores
-        total += batch.trellis.marginals(scores, batch.weights)
-        scores -= batch.marginals
+        total += batch.trellis.tilted(batch.scores, batch.marginals, scores, batch.weights)
+        total -= batch.log_z
         for block in batch.blocks:
             block.expect(scores, block.reads(counts))
     return total, layout.collect(counts)
