@@ -12,6 +12,7 @@ _FINE_TOL = 1e-5  # below it, float32 would only have to hand over to float64
 _LARGE_VALUE = 1e4  # beside values near 1, float32 would lose the small ones' share of a score
 _FEW_ATTRIBUTES = 128  # up to here the preconditioner of L-BFGS is nearly the Hessian itself
 _TALL = 30  # examples for each attribute, past which L-BFGS wins; with one score, it wins past 1
+_PRUNED_SCORES = 1_000_000  # sites times labels; a pass over fewer is no slower than a pruned one
 _PATIENCE = 200  # iterations still needed, at its pace so far, for which a solver gives way
 # Iterations of OWL-QN that cost about as much as the whole of Newton's method: up to so many
 # weights, which it can solve for directly, and beyond.
@@ -41,6 +42,7 @@ class Facts(NamedTuple):
     weights: int
     attributes: int
     examples: int
+    sites: int
     long_rows: bool  # a classifier's, well beyond unit length, as a table's are
     labels: int  # scores at a site
     l1: bool
@@ -103,7 +105,8 @@ def _quick_stage(facts: Facts, sure: str) -> Stage | None:
     if "dual" in facts.able and not table and facts.attributes > _FEW_ATTRIBUTES:
         return Stage("dual", patience=_PATIENCE)
     if sure == "lbfgs":
-        return Stage("pruned") if "pruned" in facts.able else None
+        wide = "pruned" in facts.able and facts.sites * facts.labels >= _PRUNED_SCORES
+        return Stage("pruned") if wide else None
     if not facts.l1:
         return Stage("lbfgs", patience=_PATIENCE) if facts.strongly_convex else None
     if facts.dense or facts.labels > 1:  # rows of scores use SIMD, and single columns cannot

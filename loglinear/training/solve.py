@@ -123,6 +123,7 @@ class Minimiser:
             weights=objective.size,
             attributes=objective.attributes,
             examples=objective.totals.examples,
+            sites=objective.totals.sites,
             long_rows=objective.flat and objective.mean_square > _LONG_ROW,
             labels=objective.problem.labels,
             l1=bool(penalty.l1),

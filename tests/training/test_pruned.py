@@ -8,6 +8,7 @@ from loglinear import CRF, MaxEnt
 from loglinear.features import Fields, LabelParts, Suffix, Transitions, Word
 from loglinear.structures import sparse_chain, trellis
 from loglinear.structures.base import Scores
+from loglinear.training import plan
 from loglinear.training.iterate import Solver
 from loglinear.training.solvers import SOLVERS, lbfgs, pruned
 from loglinear.training.surrogate import Surrogate
@@ -106,7 +107,9 @@ def test_it_needs_few_exact_passes(monkeypatch):
     assert ours.iterations < exact.iterations / 2
 
 
-def test_it_is_the_default_and_ends_where_no_label_dies():
+def test_it_is_the_default_for_large_data_and_ends_where_no_label_dies(monkeypatch):
+    assert fit("plain").result_.solver == "lbfgs"
+    monkeypatch.setattr(plan, "_PRUNED_SCORES", 1000)
     result = fit("plain", l2=30).result_
     assert (result.solver, result.converged) == ("pruned", True)
     assert result.objective == pytest.approx(fit("plain", l2=30, solver="lbfgs").result_.objective)
