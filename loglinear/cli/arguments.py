@@ -104,8 +104,19 @@ def configure(model: Any, args: Namespace) -> None:
     for name, value in vars(args).items():
         if name in _PARAMETERS:
             if name not in model.get_params():
-                raise ValueError(f"{flag(name)} does not apply to a {type(model).__name__}")
+                raise _inapplicable(name, model)
             setattr(model, name, value.load() if isinstance(value, plugins.Function) else value)
+
+
+def refuse(args: Namespace, model: Any, *names: str) -> None:
+    """Raise if any of these flags, which the model has no use for, is given."""
+    for name in names:
+        if getattr(args, name):
+            raise _inapplicable(name, model)
+
+
+def _inapplicable(name: str, model: Any) -> ValueError:
+    return ValueError(f"{flag(name)} does not apply to a {type(model).__name__}")
 
 
 def flag(name: str) -> str:

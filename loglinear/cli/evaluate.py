@@ -1,13 +1,14 @@
 """`loglinear evaluate`."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterable
+from typing import Any
 
 import loglinear
-from loglinear import metrics
 from loglinear.cli import console, feed, figures, paths, schemas, scoring, spans, tags
-from loglinear.cli.arguments import configure
+from loglinear.cli.arguments import configure, refuse
+from loglinear.cli.report import Report
+from loglinear.io import Schema
 
 
 def run(args: Namespace) -> None:
@@ -19,16 +20,13 @@ def run(args: Namespace) -> None:
     figures.check(args.plot, paths.inputs(args, sources))
     data: Iterable[feed.Piece] = feed.some_pieces(sources, schema, model.classes_.tolist())
     if schema.kind == "spans":
-        spans.evaluate(model, data, args)
-        return
-    if schema.multi_label:
-        _of_tags(model, data, args)
-        return
+        refuse(args, model, "scheme", "summary", "counts")
+    elif schema.multi_label:
+        refuse(args, model, "strict", "scheme", "summary", "counts", "plot")
     if args.summary or args.counts:
         data = list(data)
-    found = scoring.compare(model, data, schema)
-    chunks = scoring.chunk_scores(found, args.strict, args.scheme)
-    console.write(_json(found, chunks) if args.json else _tables(found, chunks))
+    report = report_of(model, data, schema, args.strict, args.scheme)
+    console.write(report.as_json() if args.json else report.as_text())
     if args.counts:
         from loglinear.reports import counts_table
 
@@ -37,39 +35,19 @@ def run(args: Namespace) -> None:
     if args.summary:
         X, y, extras = feed.streams(data, schema)
         console.write(f"\n{model.summary(X, y, **extras)}\n")
-    figures.draw(args.plot, "confusions", found.gold, found.predicted)
+    figures.draw(args.plot, "confusions", *report.decisions or ())
 
 
-def _of_tags(model: loglinear.MultiLabel, data: Iterable[feed.Piece], args: Namespace) -> None:
-    for name in ("strict", "scheme", "summary", "counts", "plot"):
-        if getattr(args, name):
-            raise ValueError(f"--{name} does not apply to a MultiLabel")
-    totals, scores = tags.compare(model, data)
-    if args.json:
-        console.write(json.dumps(totals | {"labels": _rows(scores)}, indent=2) + "\n")
-    else:
-        console.write(f"{scoring.headline(totals)}\n{metrics.score_table(scores, 'tag')}\n")
-
-
-def _rows(scores: dict[str, metrics.Score]) -> dict[str, dict[str, float]]:
-    return {name: scoring.rates(s) | {"support": s.support} for name, s in scores.items()}
-
-
-def _tables(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
-    tables = [] if chunks is None else [metrics.score_table(chunks, "chunk")]
-    tables.append(metrics.score_table(metrics.class_scores(found.gold, found.predicted)))
-    if mistakes := metrics.commonest_confusions(found.gold, found.predicted):
-        tables.append(metrics.confusion_table(mistakes))
-    return scoring.headline(scoring.totals(found, chunks)) + "".join(f"\n{t}\n" for t in tables)
-
-
-def _json(found: scoring.Comparison, chunks: dict[str, metrics.Score] | None) -> str:
-    report = scoring.totals(found, chunks)
-    if chunks is not None:
-        report["chunks"] = _rows(chunks)
-    report["labels"] = _rows(metrics.class_scores(found.gold, found.predicted))
-    report["confusions"] = [
-        {"gold": gold, "predicted": predicted, "count": count}
-        for gold, predicted, count in metrics.commonest_confusions(found.gold, found.predicted)
-    ]
-    return json.dumps(report, indent=2, allow_nan=False) + "\n"
+def report_of(
+    model: Any,
+    data: Iterable[feed.Piece],
+    schema: Schema,
+    strict: bool = False,
+    scheme: str | None = None,
+) -> Report:
+    """How well any kind of model does on labelled data."""
+    if schema.kind == "spans":
+        return spans.report(model, data)
+    if schema.multi_label:
+        return tags.report(model, data)
+    return scoring.report(model, data, schema, strict, scheme)

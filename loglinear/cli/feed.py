@@ -1,7 +1,5 @@
 """Turn the readers' batches into what the estimators take, without holding a file."""
 
-import pickle
-import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +14,7 @@ from loglinear.features.frames import Frame
 from loglinear.io import Batch, Original, Schema, Source, batches
 from loglinear.io.labels import label_key, visible
 from loglinear.io.source import TABLES
+from loglinear.io.spool import Spool
 
 _JOINED = 8  # blocks of a file in one piece, so that more tokens share the work of a template
 
@@ -108,20 +107,16 @@ def streams(data: Iterable[Piece], schema: Schema) -> tuple[Any, Iterator[Any], 
 
 def at_one_width(data: Iterable[Piece], schema: Schema) -> tuple[Iterator[Piece], Schema]:
     """Matrices as wide as the widest. They wait on disk until the last has shown its width."""
-    spool, widths = tempfile.TemporaryFile(), []  # noqa: SIM115 - replay() closes it
+    spool, width = Spool[Piece](), 1
     for piece in data:
-        pickle.dump(piece, spool, pickle.HIGHEST_PROTOCOL)
-        widths.append(piece.x.shape[1])
-    width = max(widths, default=1)
+        spool.add(piece)
+        width = max(width, piece.x.shape[1])
 
-    def replay() -> Iterator[Piece]:
-        with spool:
-            spool.seek(0)
-            for piece in (pickle.load(spool) for _ in widths):
-                piece.x.resize(len(piece.y), width)
-                yield piece
+    def widened(piece: Piece) -> Piece:
+        piece.x.resize(len(piece.y), width)
+        return piece
 
-    return replay(), replace(schema, width=width)
+    return map(widened, spool), replace(schema, width=width)
 
 
 def answers(model: Any, piece: Piece, schema: Schema) -> list[list[str]] | None:

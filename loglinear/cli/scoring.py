@@ -1,4 +1,4 @@
-"""Compare a model's answers with a file's labels."""
+"""Compare the answers of a classifier or a CRF with a file's labels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,13 +9,14 @@ import numpy as np
 
 from loglinear import CRF, MaxEnt, metrics
 from loglinear.cli import feed
+from loglinear.cli.report import Report, rates
 from loglinear.io import Schema
 
 Tags = list[list[str]]
 
 
 @dataclass
-class Comparison:
+class _Comparison:
     """The gold and predicted labels, end to end, and a tagger's also by sequence.
 
     `loss` is Σ −log p(y | x) over the examples whose labels the model knows. Those hold `scored`
@@ -30,19 +31,26 @@ class Comparison:
     unseen: int = 0
 
 
-def compare(model: CRF | MaxEnt, data: Iterable[feed.Piece], schema: Schema) -> Comparison:
+def report(
+    model: CRF | MaxEnt,
+    data: Iterable[feed.Piece],
+    schema: Schema,
+    strict: bool,
+    scheme: str | None,
+) -> Report:
     """Run the model over labelled data."""
-    found = Comparison(sequences=([], []) if schema.is_sequence else None)
+    found = _Comparison(sequences=([], []) if schema.is_sequence else None)
     for piece in data:
         if isinstance(model, MaxEnt):
             _add_examples(found, model, piece, schema)
         elif found.sequences:
             _add_sequences(found, model, piece, *found.sequences)
-    return found
+    chunks, decisions = _chunk_scores(found, strict, scheme), (found.gold, found.predicted)
+    return Report(_totals(found, chunks), metrics.class_scores(*decisions), decisions, chunks)
 
 
 def _add_sequences(
-    found: Comparison, model: CRF, piece: feed.Piece, gold: Tags, predicted: Tags
+    found: _Comparison, model: CRF, piece: feed.Piece, gold: Tags, predicted: Tags
 ) -> None:
     known = set(model.classes_.tolist())
     for sequences, flat, new in (
@@ -59,7 +67,7 @@ def _add_sequences(
     found.unseen += sum(tag not in known for tags in piece.y for tag in tags)
 
 
-def _add_examples(found: Comparison, model: MaxEnt, piece: feed.Piece, schema: Schema) -> None:
+def _add_examples(found: _Comparison, model: MaxEnt, piece: feed.Piece, schema: Schema) -> None:
     logs = model.predict_log_proba(piece.x, **piece.extras)
     if (names := feed.answers(model, piece, schema)) is None:
         classes = list(map(str, model.classes_.tolist()))
@@ -87,8 +95,8 @@ def _chosen_rows(piece: feed.Piece, names: list[list[str]]) -> list[str]:
     ]
 
 
-def chunk_scores(
-    found: Comparison, strict: bool = False, scheme: str | None = None
+def _chunk_scores(
+    found: _Comparison, strict: bool, scheme: str | None
 ) -> dict[str, metrics.Score] | None:
     """The score of each type of chunk, if the labels are chunk tags or are said to be."""
     if strict or scheme:
@@ -100,8 +108,7 @@ def chunk_scores(
     return None
 
 
-def totals(found: Comparison, chunks: dict[str, metrics.Score] | None) -> dict[str, Any]:
-    """The figures for the data as a whole."""
+def _totals(found: _Comparison, chunks: dict[str, metrics.Score] | None) -> dict[str, Any]:
     sizes = {"examples": len(found.gold)}
     if found.sequences:
         sizes = {"examples": len(found.sequences[0]), "tokens": len(found.gold)}
@@ -113,23 +120,3 @@ def totals(found: Comparison, chunks: dict[str, metrics.Score] | None) -> dict[s
     if chunks is not None:
         figures |= rates(metrics.overall(chunks))
     return sizes | figures | {"unseen_labels": found.unseen}
-
-
-def rates(score: metrics.Score) -> dict[str, float]:
-    """Precision, recall and F1 by name."""
-    return {"precision": score.precision, "recall": score.recall, "f1": score.f1}
-
-
-def headline(figures: dict[str, Any]) -> str:
-    """The totals, one to a line."""
-    lines = [
-        f"{name:<14} {value:.4f}" if isinstance(value, float) else f"{name:<14} {value}"
-        for name, value in figures.items()
-        if value is not None
-    ]
-    if figures["unseen_labels"]:
-        of_loss = "; log_loss leaves their examples out" * ("log_loss" in figures)
-        lines[-1] += f" (counted as errors{of_loss})"
-    else:
-        del lines[-1]
-    return "\n".join(lines) + "\n"

@@ -7,18 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import loglinear
-from loglinear.cli import (
-    console,
-    feed,
-    figures,
-    paths,
-    schemas,
-    scoring,
-    signals,
-    spans,
-    tags,
-    templates,
-)
+from loglinear.cli import console, evaluate, feed, figures, paths, schemas, signals, templates
 from loglinear.cli.arguments import configure
 from loglinear.features.tabular.survey import Survey
 from loglinear.io import Schema, Source, batches
@@ -49,13 +38,9 @@ def run(args: Namespace) -> None:
     _warn_of_twins(model.labels_ if schema.kind == "spans" else model.classes_.tolist())
     if args.verbose:
         _report(model, args.output, time.perf_counter() - start)
-    if test and schema.kind == "spans":
-        console.write(scoring.headline(spans.compare(model, feed.pieces(test, schema))[0]))
-    elif test and schema.multi_label:
-        console.write(tags.headline(model, feed.pieces(test, schema, model.classes_.tolist())))
-    elif test:
-        found = scoring.compare(model, feed.pieces(test, schema, model.classes_.tolist()), schema)
-        console.write(scoring.headline(scoring.totals(found, scoring.chunk_scores(found))))
+    if test:
+        held_out = feed.pieces(test, schema, model.classes_.tolist())
+        console.write(evaluate.report_of(model, held_out, schema).headline())
     figures.draw(args.plot, "convergence", model)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from loglinear.encoding.portions import Portion
-from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.arrays import Array, offsets, slices
 
 
 def indicators(y: Any) -> Any:
@@ -49,19 +49,12 @@ def _is_table(y: Any) -> bool:
 
 def rows_of(matrix: Any) -> list[list[int]]:
     """The tags of each row of `indicators`. Equal rows share a list, to spare the collector."""
-    flat, ends = tuple(matrix.indices.tolist()), matrix.indptr.tolist()
-    return list(map(cache(list), map(flat.__getitem__, map(slice, ends, ends[1:]))))
-
-
-def runs(tags: Array, bounds: Array) -> list[list[Any]]:
-    """Tags end to end, as a list for each example."""
-    flat = tags.tolist()
-    return [flat[lo:hi] for lo, hi in pairwise(bounds.tolist())]
+    return list(map(cache(list), slices(tuple(matrix.indices.tolist()), matrix.indptr)))
 
 
 def flagged(flags: Array, classes: Array) -> list[list[Any]]:
     """The classes where each row is true."""
-    return runs(classes[flags.nonzero()[1]], offsets(flags.sum(axis=1)))
+    return slices(classes[flags.nonzero()[1]].tolist(), offsets(flags.sum(axis=1)))
 
 
 def listed(portion: Portion) -> Portion:

@@ -62,6 +62,17 @@ def offsets(sizes: Any) -> Array:
     return result
 
 
+def slices(items: Any, bounds: Array) -> list[Any]:
+    """The slices of a sequence between consecutive bounds."""
+    ends = bounds.tolist()
+    return list(map(items.__getitem__, map(slice, ends, ends[1:])))
+
+
+def evenly(items: Any, parts: int) -> list[Any]:
+    """So many slices of a sequence, of about one length."""
+    return [items[len(items) * n // parts : len(items) * (n + 1) // parts] for n in range(parts)]
+
+
 def ranges(starts: Array, sizes: Array) -> Array:
     """arange(start, start + size) for each pair, joined."""
     bounds = offsets(sizes)

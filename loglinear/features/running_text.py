@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, offsets, ranges
+from loglinear.engine.arrays import Array, offsets, ranges, slices
 from loglinear.features.outputs import Outputs
 from loglinear.features.segments import code_points
 from loglinear.features.sites import Sites
@@ -39,8 +39,7 @@ class Tokens(list[str]):
         """The sites' own text, or else their tokens with spaces between, or their characters."""
         if isinstance(sites.items, cls):
             return sites.items
-        words, ends = list(cells(sites.items, column)), sites.bounds.tolist()
-        each = list(map(words.__getitem__, map(slice, ends, ends[1:])))
+        each = slices(words := list(cells(sites.items, column)), sites.bounds)
         gaps = [" " * any(len(word) > 1 for word in some) for some in each]
         each = [[word or " " for word in some] for some in each]
         sizes = np.fromiter(map(len, chain.from_iterable(each)), np.int64, len(words))

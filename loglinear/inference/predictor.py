@@ -13,7 +13,7 @@ from loglinear.encoding.minibatch import Minibatch
 from loglinear.encoding.portions import Portion, portions
 from loglinear.encoding.tables import labelled
 from loglinear.encoding.targets import comparable
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, slices
 from loglinear.engine.threads import thread_count
 from loglinear.features.matrices import ColumnCountError
 from loglinear.inference.fitted import Fitted
@@ -77,8 +77,7 @@ class Predictor(Fitted):
         return self._model.problem.structure.best(scores)
 
     def _outputs(self, portion: Portion, bounds: Array, best: Array) -> list[Any]:
-        labels, ends = self._model.space.labels[best].tolist(), bounds.tolist()
-        labellings = map(labels.__getitem__, map(slice, ends, ends[1:]))
+        labellings = slices(self._model.space.labels[best].tolist(), bounds)
         output = self._model.structure.output
         return [output(x, labels) for x, labels in zip(portion.inputs, labellings, strict=False)]
 

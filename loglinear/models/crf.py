@@ -1,6 +1,5 @@
 """The linear-chain conditional random field."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
@@ -10,7 +9,7 @@ from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets
 from loglinear.encoding.encoded import Encoded
 from loglinear.encoding.labels import SETS
 from loglinear.encoding.portions import Portion, portions
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, slices
 from loglinear.insight.verdicts import Verdict, of_sites
 from loglinear.models.paths import PathModel
 from loglinear.partitioned import per_partition
@@ -75,19 +74,15 @@ class CRF(PathModel):
         return self._encode(portion._replace(outputs=None, allowed=portion.outputs))
 
     def _answers(self, labelling: Array, bounds: Array, graph: Graph | None) -> list[list[Any]]:
-        labels = self._model.space.labels.take(labelling)
-        return [labels[lo:hi].tolist() for lo, hi in itertools.pairwise(bounds.tolist())]
+        return slices(self._model.space.labels.take(labelling).tolist(), bounds)
 
     @per_partition
     def predict_marginals(self, X: Examples, *, allowed: Targets | None = None) -> list[Array]:
         """For each sequence, p(label | x, allowed) as an array of positions × `classes_`."""
         if scores := self._scores_alone(X, allowed):
             return [self._marginals_of(scores)]
-        return [
-            table[lo:hi]
-            for encoded, table in self._marginals(X, allowed)
-            for lo, hi in itertools.pairwise(encoded.bounds.tolist())
-        ]
+        each = self._marginals(X, allowed)
+        return [rows for encoded, table in each for rows in slices(table, encoded.bounds)]
 
     def _verdict(self, portion: Portion, encoded: Encoded) -> Verdict:
         return of_sites(self, portion, encoded)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import pairwise
 from operator import getitem
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +12,7 @@ from loglinear.contract.routing import request_setter
 from loglinear.contract.types import Candidates, Examples, SampleWeight, Targets, Validation
 from loglinear.encoding.candidates import position, right_answers
 from loglinear.encoding.portions import Portion, portions
-from loglinear.engine.arrays import Array
+from loglinear.engine.arrays import Array, slices
 from loglinear.inference import scoring
 from loglinear.inference.fitted import as_array
 from loglinear.insight.verdicts import objects
@@ -107,7 +106,7 @@ class MaxEnt(LogLinear):
             if bounds is None:
                 results.append(np.ascontiguousarray(scores))
             else:
-                results += [scores[lo:hi] for lo, hi in pairwise(bounds.tolist())]
+                results += slices(scores, bounds)
         if candidates is not None or self.candidates is not None:
             return results
         return results[0] if len(results) == 1 else np.concatenate([np.empty((0, k)), *results])

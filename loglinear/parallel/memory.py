@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from loglinear.engine.arrays import evenly
 from loglinear.engine.threads import run_groups
 from loglinear.parallel.shards import add_fields
 
@@ -16,8 +17,7 @@ class ThreadShards:
         self.items, self.threads = list(items), threads
 
     def _groups(self) -> list[list[Any]]:
-        count, size = max(1, min(self.threads, len(self.items))), len(self.items)
-        return [self.items[size * n // count : size * (n + 1) // count] for n in range(count)]
+        return evenly(self.items, max(1, min(self.threads, len(self.items))))
 
     def map(self, function: Callable[..., Iterable[Any]], *args: Any) -> "ThreadShards":
         def work(items: Iterable[Any]) -> list[Any]:

@@ -1,14 +1,13 @@
 """The structure of a span tagger: a chain over a text's tokens, whose tags mark the spans."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
 from loglinear import tagging
 from loglinear.encoding.portions import Portion
-from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.arrays import Array, offsets, slices
 from loglinear.features.running_text import Tokens
 from loglinear.grammar import Grammar
 from loglinear.registry import Spec, Store
@@ -113,7 +112,7 @@ class TextChain(Chain, name="TextChain"):
         tags = tagging.from_spans(zip(first, last, labels, strict=True), len(finer), self.scheme)
         return portion._replace(
             inputs=Tokenized(finer, np.diff(finer.bounds) > np.diff(tokens.bounds)),
-            outputs=[tags[lo:hi] for lo, hi in pairwise(finer.bounds.tolist())],
+            outputs=slices(tags, finer.bounds),
         )
 
     def roles(self, tags: Sequence[str]) -> Roles:

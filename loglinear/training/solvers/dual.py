@@ -13,7 +13,7 @@ from typing import cast
 
 import numpy as np
 
-from loglinear.engine.arrays import Array, aligned_zeros, dot
+from loglinear.engine.arrays import Array, aligned_zeros, dot, evenly
 from loglinear.engine.blocks import DenseBlock, SparseBlock
 from loglinear.engine.threads import each_thread
 from loglinear.engine.vectors import LANES
@@ -136,7 +136,7 @@ class DualAscent:
         """Visit every unit once. A measurement changes no weight, so all threads can share it."""
         threads = len(self.scratches) if rule.mode == MEASURE else 1
         for pool in self.pools.each(self.random):
-            parts = _split(np.flatnonzero(pool.records["cost"]), threads)
+            parts = evenly(np.flatnonzero(pool.records["cost"]), threads)
             each_thread(lambda n: self._run(pool, n, parts[n], rule), threads)  # noqa: B023
 
     def _resume(self, penalty: Penalty, w: Array) -> None:
@@ -177,7 +177,7 @@ class DualAscent:
         done, due, fixed, rule = 0, 1, 0.0, self._rule(STEP)
         parts = _RECENTRINGS if any(len(damped.rows) for damped in self.weights.damped) else 1
         for pool in self.pools.each(self.random):
-            for part in _split(drawn(pool.records, self.random), parts):
+            for part in evenly(drawn(pool.records, self.random), parts):
                 if self.copies:
                     self.copies.visit(part, rule, functools.partial(self._run, pool))
                 else:
@@ -227,10 +227,6 @@ class DualAscent:
         )
         independent = self.placement.independent
         return balance.Cells(p.clip(0, 1, p), pool.bounds, pool.weights, gold, labels, independent)
-
-
-def _split(order: Array, parts: int) -> list[Array]:
-    return [order[len(order) * n // parts : len(order) * (n + 1) // parts] for n in range(parts)]
 
 
 def _iterates(task: Task) -> Iterator[Iterate]:
