@@ -1,6 +1,8 @@
 # Each target builds the virtual environment that it needs.
 PYTHON ?= python3
 BIN = .venv/bin
+# As pip leaves an installed package. Without it, each new process may take 0.3 s longer to start.
+BYTECODE = $(BIN)/python -m compileall -q loglinear
 
 .PHONY: demo test bench
 
@@ -12,9 +14,11 @@ test: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BYTECODE)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: .venv/bench
+	$(BYTECODE)
 	$(BIN)/python -m benchmarks
 
 .venv/base: pyproject.toml

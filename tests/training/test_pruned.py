@@ -107,6 +107,13 @@ def test_it_needs_few_exact_passes(monkeypatch):
     assert ours.iterations < exact.iterations / 2
 
 
+def test_it_builds_no_surrogate_that_would_exceed_the_memory_budget(monkeypatch):
+    monkeypatch.setattr(pruned, "_CELLS_PER_LABEL", K)
+    tight = fit("parts", solver="pruned", memory="400KB").result_
+    assert tight.converged
+    assert tight.iterations > 2 * fit("parts", solver="pruned").result_.iterations
+
+
 def test_it_is_the_default_for_large_data_and_ends_where_no_label_dies(monkeypatch):
     assert fit("plain").result_.solver == "lbfgs"
     monkeypatch.setattr(plan, "_PRUNED_SCORES", 1000)

@@ -7,10 +7,12 @@ model and finds the labels that are alive by then.
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from loglinear.engine.arrays import Array
+from loglinear.parallel.disk import SpillingShards
 from loglinear.structures.sparse_chain import SparseChain
 from loglinear.training.bounds import Bounds
 from loglinear.training.iterate import Iterate, Solver, Task
@@ -21,6 +23,7 @@ from loglinear.training.surrogate import Surrogate
 
 _FIRST_TRY = 5  # exact steps, after which few labels are alive as a rule; else after twice as many
 _CELLS_PER_LABEL = 1 / 3  # at a site; with more, a pruned pass would be hardly quicker
+_CELL_BYTES = 40  # with its entries in the blocks, under the default templates
 _SHORTEST, _LONGEST, _GROWTH = 4, 12, 1.3  # steps in a stretch
 _TRUSTED = 0.8  # of the surrogate's fall: with so much in truth a stretch grows, and else it halves
 _AIM = 0.6  # of tol, for the surrogate's own gap
@@ -30,7 +33,7 @@ _REFRESH = 20  # a preconditioner costs as much as a stretch, so it is seldom re
 
 def _iterates(task: Task) -> Iterator[Iterate]:
     memory, due = Memory(task, _REFRESH), _FIRST_TRY
-    most = _CELLS_PER_LABEL * task.objective.problem.labels
+    most = _most_cells(task.objective)
     for best in lbfgs(task, memory):
         yield best
         if memory.steps >= due:
@@ -53,6 +56,12 @@ def _iterates(task: Task) -> Iterator[Iterate]:
     yield from lbfgs(replace(task, start=best.weights()))
 
 
+def _most_cells(objective: Objective) -> float:
+    """At a site, for a surrogate to be quicker than the loss and to fit the memory budget."""
+    room = cast(SpillingShards, objective.shards).budget / _CELL_BYTES / objective.totals.sites
+    return min(_CELLS_PER_LABEL * objective.problem.labels, room)
+
+
 def _descend(task: Task, surrogate: Surrogate, memory: Memory, steps: int) -> tuple[Array, float]:
     """The weights after at most so many steps from its anchor, and its value there."""
     iterates = lbfgs(replace(task, objective=surrogate, start=surrogate.anchor), memory)
@@ -67,7 +76,8 @@ def _needs(objective: Objective, penalty: Penalty) -> str | None:
         return "a first-order CRF with many labels, all of them known"
     if penalty.l1 or not penalty.weakest:
         return "an L2 prior and no L1"
-    return None if objective.shards.in_memory() is not None else "data that is in memory"
+    held = isinstance(objective.shards, SpillingShards) and objective.shards.in_memory()
+    return None if held else "data that is in memory"
 
 
 SOLVER = Solver(_iterates, _needs)
