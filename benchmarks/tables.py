@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -125,9 +126,10 @@ def files():
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "table.csv"), Path(folder, "model")
         X.assign(label=y).to_csv(data, index=False)
-        commands = ["-m", "loglinear", "train", data, "-q", "-o", model], ["-c", PEER, data, model]
-        runs = (timed(lambda: run(command), 2, 10)[0] for command in commands)  # noqa: B023
-        yield "10 numbers, 5 categories", *map(Run, runs)
+        ours = ["-m", "loglinear", "train", data, "-q", "-o", model]
+        commands = ours, ["-c", PEER, data, model.with_suffix(".pickle")]
+        turns = [[timed(partial(run, command), 1)[0] for command in commands] for _ in range(5)]
+        yield "10 numbers, 5 categories", *map(Run, np.min(turns, axis=0))
 
 
 def run(arguments):

@@ -40,7 +40,7 @@ def _aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: DTypeLik
 
 
 @functools.cache
-def keep_freed_memory(size: int) -> None:
+def keep_freed_memory(size: int = 31 << 20) -> None:
     """Spare repeated work the page faults of its tables, for a `size` below 32 MB.
 
     glibc keeps freed memory up to twice the largest such block that it has yet been given back.

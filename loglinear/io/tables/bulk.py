@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from loglinear.engine.arrays import Array, offsets
+from loglinear.engine.arrays import Array, keep_freed_memory, offsets
 from loglinear.features.frames import Cells, Frame, Series, from_polars
 from loglinear.io.tables.chunks import Wanted
 
@@ -34,6 +34,7 @@ def whole_rows(text: str) -> int:
 
 def split(text: str, layout: Layout, wanted: Wanted) -> tuple[Array, Frame] | None:
     """The line that each row starts at and the next one, from 0, and the wanted columns."""
+    keep_freed_memory()
     data, separator = text.encode(errors="replace"), layout.separator
     quotes = b'"' in data
     if not data or (quotes and not _is_well_quoted(text, separator)):

@@ -21,7 +21,6 @@ _REFRESH = 3  # the preconditioner costs a few passes, so it is remade after so 
 _PARABOLIC = 0.02  # of a step's fall: how well a parabola must explain it to be trusted
 _BACK, _ON = 0.7, 2.0  # in steps, how far that trust reaches
 _SUFFICIENT = 1e-4  # Armijo's share of the fall that the slope promises
-_KEPT = 31 << 20  # bytes for the tables of a pass
 History = deque[tuple[Array, Array, float]]  # a step s, the change y in the gradient, and s · y
 
 
@@ -63,7 +62,7 @@ class Memory:
 def lbfgs(task: Task, memory: Memory | None = None) -> Iterator[Iterate]:
     """Iterates, until rounding error stops all progress."""
     objective, penalty = task.objective, task.penalty
-    keep_freed_memory(_KEPT)
+    keep_freed_memory()
     memory, bounds = memory or Memory(task), Bounds(task, mixes=True)
     w = without_row_means(objective, penalty, task.first_weights())
     loss, raw = objective.evaluate(w)
