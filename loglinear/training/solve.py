@@ -67,9 +67,11 @@ class Minimiser:
             ending = watch(Progress(len(history), history[-1], shown.relative_gap, weights))
             if ending or len(history) >= self.max_iter:
                 break
+        # Before the check, whose bound means nothing if there is no optimum.
+        separable = not ending and stop.is_separable(last, task, self.tol)
         last = last.checked(self.tol)
         history[-1], gap = float(last.objective), last.relative_gap
-        if not ending and stop.is_separable(last, task, self.tol):
+        if separable:
             whole = separation.is_separated(task.objective, last.objective)
             ending, gap = "separable" if whole else "partly separable", math.inf
         elif not ending:

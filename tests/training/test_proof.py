@@ -98,8 +98,9 @@ def test_without_a_prior_an_outlier_is_neither_a_minimum_nor_separable(solver, s
     assert MaxEnt(l2=0, solver=solver).fit(X, y).result_.objective < clean * 1.0001
 
 
-def test_a_template_without_a_prior_is_proven_or_found_separable():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(12))  # the last bound of such a fit is down to rounding
+def test_a_template_without_a_prior_is_proven_or_found_separable(seed):
+    random = np.random.default_rng(seed)
     y = random.integers(3, size=3000)
     X = [
         {
