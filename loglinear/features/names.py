@@ -17,6 +17,7 @@ from loglinear.engine.vectors import item
 BASE = 0x1B873593CC9E2D51
 _NO_POWERS = np.empty(0, np.int64)
 _FEW_BYTES = 256  # so few that hashing each name afresh beats making a table
+_FEW_NAMES = 64  # so few that decoding each beats joining them, to decode once
 
 
 def encoded(text: str) -> bytearray:
@@ -84,6 +85,11 @@ class Names(NamedTuple):
 
     def strings(self) -> list[str]:
         """As Python strings."""
+        if len(self.starts) > _FEW_NAMES:
+            data, _ = self.take(np.arange(len(self.starts)), "\0")
+            _, *strings = data.tobytes().decode("utf-8", "surrogatepass").split("\0")
+            if len(strings) == len(self.starts):  # no name has a NUL of its own
+                return strings
         raw, spans = self.data.tobytes(), zip(self.starts.tolist(), self.ends.tolist(), strict=True)
         return [raw[start:end].decode("utf-8", "surrogatepass") for start, end in spans]
 
