@@ -39,6 +39,7 @@ class Surrogate(Objective):
     """Made by one exact pass at `anchor`, which also gives the `exact` loss and gradient.
 
     A batch with more than `most` cells to a site is left out, and the whole is then not `usable`.
+    Only `evaluate` is pruned: every other sum is over the whole data.
     """
 
     def __init__(
@@ -46,15 +47,15 @@ class Surrogate(Objective):
     ) -> None:
         links = cast(SparseChain, objective.problem.structure).links.table()
         loss, gradient, batches = objective.sum(_anchored, anchor, links, most)
-        super().__init__(objective.problem, ThreadShards(batches, threads), objective.dtype)
+        super().__init__(objective.problem, objective.shards, objective.dtype)
         self.totals, self.anchor, self.exact = objective.totals, anchor, (loss, gradient)
-        self.usable = all(batches)
+        self.pruned, self.usable = ThreadShards(batches, threads), all(batches)
 
     def evaluate(self, w: Array) -> tuple[float, Array]:
         (loss, gradient), step = self.exact, w - self.anchor
         if not step.any():
             return self.exact
-        divergence, change = self.shards.sum(_divergence, self.problem.layout, step)
+        divergence, change = self.pruned.sum(_divergence, self.problem.layout, step)
         change += gradient
         return loss + dot(gradient, step) + divergence, change
 

@@ -101,6 +101,16 @@ def test_it_proves_the_optimum_of_the_whole_model(case, monkeypatch):
     assert np.diff(ours.history).max() < 1e-9
 
 
+@pytest.mark.parametrize("case", ["plain", "weights", "parts"])
+def test_a_stretch_may_run_into_rounding_error(case, monkeypatch):
+    monkeypatch.setattr(pruned, "_CELLS_PER_LABEL", K)
+    monkeypatch.setattr(pruned, "_AIM", 0)
+    monkeypatch.setattr(pruned, "_SHORTEST", 10_000)
+    ours, exact = (fit(case, solver=name, tol=1e-9).result_ for name in ("pruned", "lbfgs"))
+    assert ours.converged
+    assert ours.objective == pytest.approx(exact.objective, rel=1e-8)
+
+
 def test_it_needs_few_exact_passes(monkeypatch):
     monkeypatch.setattr(pruned, "_CELLS_PER_LABEL", K)
     ours, exact = (fit("parts", solver=name).result_ for name in ("pruned", "lbfgs"))
