@@ -88,7 +88,7 @@ class Index:
 
     def names(self, ids: Array | None = None) -> list[str]:
         """Some names, or all."""
-        return (self.packed() if ids is None else Names.packed(*self.packed().take(ids))).strings()
+        return (self.packed() if ids is None else self.packed().picked(ids)).strings()
 
     def keeping(self, kept: Array) -> "Index":
         """A finished vocabulary of the names where `kept` is true."""

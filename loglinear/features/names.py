@@ -90,8 +90,8 @@ class Names(NamedTuple):
             _, *strings = data.tobytes().decode("utf-8", "surrogatepass").split("\0")
             if len(strings) == len(self.starts):  # no name has a NUL of its own
                 return strings
-        raw, spans = self.data.tobytes(), zip(self.starts.tolist(), self.ends.tolist(), strict=True)
-        return [raw[start:end].decode("utf-8", "surrogatepass") for start, end in spans]
+        raw, spans = self.data.data, zip(self.starts.tolist(), self.ends.tolist(), strict=True)
+        return [str(raw[start:end], "utf-8", "surrogatepass") for start, end in spans]
 
     def keys(self, prefix: str = "") -> Array:
         """The key of each name after a prefix."""

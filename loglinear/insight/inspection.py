@@ -108,7 +108,7 @@ def _templates(family: int, vocabulary: Vocabulary) -> tuple[list[str], Array]:
     cuts = colons[np.searchsorted(colons, starts)]
     heads = Names(data, starts, np.where(cuts < ends, cuts, starts))
     _, first, numbers = np.unique(heads.keys(), return_index=True, return_inverse=True)
-    return [name or "(no template)" for name in Names.packed(*heads.take(first)).strings()], numbers
+    return [name or "(no template)" for name in heads.picked(first).strings()], numbers
 
 
 def _named(model: Model, places: Array) -> Ranking:
